@@ -1,0 +1,1 @@
+"""Users' files and the benchmark formats, as records."""
