@@ -1,0 +1,1 @@
+"""RTE, EIS, STS, Fig-QA and retrieval. Every figure is a score times 100."""
