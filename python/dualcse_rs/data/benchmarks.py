@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from dualcse_rs.data.columns import NamedRow, headers_of, read_named_rows
 from dualcse_rs.data.inli import ColumnsError, InliRow, read_inli
+from dualcse_rs.data.named_rows import NamedRow, headers_of, read_named_rows
 
 STS_TASKS = ("STS12", "STS13", "STS14", "STS15", "STS16", "STS-B", "SICK-R")
 STS_DEV = "STS-B-dev"

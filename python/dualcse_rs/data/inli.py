@@ -6,8 +6,8 @@ import difflib
 import os
 from dataclasses import dataclass
 
-from dualcse_rs.data.columns import headers_of, read_named_rows
 from dualcse_rs.data.header import column_key, count_expected
+from dualcse_rs.data.named_rows import headers_of, read_named_rows
 
 _INLI = {
     "premise": "premise",
