@@ -105,8 +105,7 @@ def _subset(inputs: Path) -> Iterator[ScoredPair]:
         )
     for (place, cells), (gold_place, gold) in zip(lines, scores, strict=True):
         if gold[0]:
-            _need_columns(cells, 2, place)
-            yield ScoredPair(cells[0], cells[1], _number(gold[0], gold_place))
+            yield ScoredPair(*_sentences(cells, 0, place), _number(gold[0], gold_place))
 
 
 def _tabbed(path: Path) -> list[tuple[str, list[str]]]:
@@ -122,13 +121,20 @@ def _tabbed(path: Path) -> list[tuple[str, list[str]]]:
 
 
 def _pair(cells: list[str], place: str, first: int, gold: int) -> ScoredPair:
-    _need_columns(cells, max(first + 1, gold) + 1, place)
-    return ScoredPair(cells[first], cells[first + 1], _number(cells[gold], place))
+    _need_columns(cells, gold + 1, place)
+    return ScoredPair(*_sentences(cells, first, place), _number(cells[gold], place))
+
+
+def _sentences(cells: list[str], first: int, place: str) -> tuple[str, str]:
+    _need_columns(cells, first + 2, place)
+    if not (cells[first] and cells[first + 1]):
+        raise ValueError(f"{place}: a sentence is empty. Fill it in or remove the pair.")
+    return cells[first], cells[first + 1]
 
 
 def _need_columns(cells: list[str], count: int, place: str) -> None:
     if len(cells) < count:
-        raise ValueError(f"{place}: expected {count} tab-separated columns, found {len(cells)}.")
+        raise ValueError(f"{place}: expected {count} or more columns with tabs between them.")
 
 
 def _number(text: str, place: str) -> float:
@@ -208,7 +214,7 @@ def read_pairs(path: str | os.PathLike[str], *, encoding: str | None = None) -> 
         table = list(read_named_rows(path, encoding=encoding))
         columns = headers_of(table)
         if len(columns) != 2:
-            raise ValueError(f"{error} Any file of exactly two columns works too.") from None
+            raise ValueError(f"{error} A .csv or .tsv of exactly two columns works too.") from None
     first, second = columns
     warnings.warn(
         f"Taking {first!r} and {second!r} as the header of {path}, and the first as the more "

@@ -1,0 +1,178 @@
+"""`dualcse eval`: score one or more models on a benchmark."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .console import progress_bar
+
+if TYPE_CHECKING:
+    from dualcse_rs import DualEmbeddings
+    from dualcse_rs.evaluation.tasks import Task
+    from dualcse_rs.model import Model
+
+app = typer.Typer(
+    help="Score models on a benchmark or on your own labelled data.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+class QueryView(str, Enum):
+    """The query's vector."""
+
+    explicit = "explicit"
+    implicit = "implicit"
+
+
+Models = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model",
+        help="'bundled' (the default), a folder or a Hugging Face name. Repeat it to compare "
+        "models with the first.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Encoding = Annotated[str | None, typer.Option(help="The file's text encoding, if not UTF-8.")]
+
+
+@app.command()
+def rte(
+    data: Annotated[Path, typer.Option(help="INLI's folder, or a file with its columns.")],
+    models: Models = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=-1, max=1, help="Use this threshold for every model.")
+    ] = None,
+    tune_on: Annotated[
+        Path | None, typer.Option(help="Tune every model's threshold on this file.")
+    ] = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Entailment: accuracy per label, and the mean.
+
+    The threshold is the model's own if it has one, or else is tuned on val.csv.
+    """
+    from dualcse_rs.evaluation.tasks import rte_task
+
+    _run(rte_task(data, threshold, tune_on, encoding), models, as_json)
+
+
+@app.command()
+def eis(
+    data: Annotated[
+        Path, typer.Option(help="INLI, or a file of pairs with the more implicit text first.")
+    ],
+    models: Models = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Implicitness: the share of pairs put in order."""
+    from dualcse_rs.evaluation.tasks import eis_task
+
+    _run(eis_task(data, encoding), models, as_json)
+
+
+@app.command()
+def sts(
+    data: Annotated[Path, typer.Option(help="The folder that holds SentEval's STS/ and SICK/.")],
+    models: Models = None,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Some of STS12 to STS16, STS-B, SICK-R and STS-B-dev, with commas between. "
+            "The default is all but STS-B-dev."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Similarity: Spearman's correlation, by the explicit view."""
+    from dualcse_rs.evaluation.tasks import sts_task
+
+    names = [name for value in tasks or () for name in value.replace(",", " ").split()]
+    _run(sts_task(data, names), models, as_json)
+
+
+@app.command()
+def retrieval(
+    data: Annotated[Path, typer.Option(help="A folder in BEIR's layout.")],
+    models: Models = None,
+    split: Annotated[str, typer.Option(help="Judge by qrels/SPLIT.tsv.")] = "test",
+    query_view: Annotated[
+        QueryView, typer.Option(case_sensitive=False, help="The query's vector.")
+    ] = QueryView.explicit,
+    per_query: Annotated[
+        bool | None,
+        typer.Option(
+            "--per-query/--no-per-query",
+            help="List each query's average precision. The default is to, when comparing models "
+            "on up to 30 queries.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Search: MAP, nDCG@10, P@10 and recall@100 of each view."""
+    from dualcse_rs.evaluation.tasks import retrieval_task
+
+    task = retrieval_task(data, split, query_view.value)
+    if per_query is None:
+        per_query = len(models or ()) > 1 and len(task.queries) <= 30
+    _run(task, models, as_json, per_query)
+
+
+@app.command()
+def figqa(
+    data: Annotated[Path, typer.Option(help="A Fig-QA file, or the folder that holds dev.csv.")],
+    models: Models = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Figures of speech: the share of right readings picked."""
+    from dualcse_rs.evaluation.tasks import figqa_task
+
+    _run(figqa_task(data, encoding), models, as_json)
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """A model that moves a progress bar as it encodes."""
+
+    name: str
+    model: "Model"
+    advance: Callable[[int], None]
+
+    @property
+    def dual(self) -> bool:
+        return self.model.dual
+
+    @property
+    def threshold(self) -> float | None:
+        return self.model.threshold
+
+    def encode(self, texts: list[str], /) -> "DualEmbeddings":
+        return self.model.encode(texts, progress=self.advance)
+
+
+def _run(task: "Task", names: list[str] | None, as_json: bool, per_query: bool = False) -> None:
+    from dualcse_rs.model import load
+
+    from . import evaluate_report as report
+
+    # All are loaded first, so that a misspelt name does not surface after hours of encoding.
+    models = [(name, load(name)) for name in names or ["bundled"]]
+    entries = []
+    for name, model in models:
+        with progress_bar(f"Encoding with {name}", task.texts) as advance:
+            scores = task.score(_Watched(name, model, advance))
+        entries.append(report.Entry(name, model.fingerprint, scores))
+    if as_json:
+        report.print_json(task, entries)
+        return
+    report.print_figures(task, entries)
+    if per_query:
+        report.print_queries(task, entries)
