@@ -1,0 +1,57 @@
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = [
+    "CODES_VERSION",
+    "VERSION",
+    "codes_len",
+    "cosine_matrix",
+    "get_num_threads",
+    "implicitness",
+    "info_nce",
+    "prepare",
+    "search",
+    "set_num_threads",
+    "set_simd_path",
+    "simd_path",
+    "simd_paths",
+]
+
+CODES_VERSION: int
+VERSION: str
+
+def get_num_threads() -> int: ...
+def set_num_threads(n: int) -> None: ...
+def simd_path() -> str: ...
+def simd_paths() -> list[str]: ...
+def set_simd_path(name: str) -> None: ...
+def cosine_matrix(
+    a: NDArray[np.float32], b: NDArray[np.float32] | None, out: NDArray[np.float32]
+) -> None: ...
+def implicitness(
+    explicit: NDArray[np.float32], implicit: NDArray[np.float32]
+) -> NDArray[np.float32]: ...
+def info_nce(
+    anchors: NDArray[np.float32],
+    candidates: NDArray[np.float32],
+    targets: NDArray[np.int64] | None,
+    mask: NDArray[np.uint8] | None,
+    groups: tuple[NDArray[np.int32], NDArray[np.int32]] | None,
+    temperature: float,
+) -> NDArray[np.float64]: ...
+def codes_len(vectors: NDArray[np.float32]) -> int: ...
+def prepare(
+    name: str,
+    vectors: NDArray[np.float32],
+    units: NDArray[np.float32] | None,
+    codes: NDArray[np.uint8],
+) -> None: ...
+def search(
+    queries: NDArray[np.float32],
+    views: Sequence[tuple[str, NDArray[np.float32], NDArray[np.uint8] | None]],
+    k: int | None,
+    min_score: float | None,
+    mask: NDArray[np.uint8] | None,
+) -> tuple[NDArray[np.float32], NDArray[np.int64], bytes, list[int]]: ...

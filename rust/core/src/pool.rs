@@ -1,0 +1,80 @@
+//! The helper threads of this process.
+
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+struct Process {
+    id: u32,
+    pool: Mutex<Option<Arc<ThreadPool>>>,
+    busy: AtomicUsize,
+}
+
+/// A child of `fork` inherits neither threads nor usable locks, so it starts afresh.
+fn this_process() -> &'static Process {
+    static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
+    let id = std::process::id();
+    // SAFETY: the pointer is null or comes from `Box::leak` below, so it is never freed.
+    match unsafe { CURRENT.load(Ordering::Acquire).as_ref() } {
+        Some(process) if process.id == id => process,
+        _ => {
+            let fresh = Process { id, pool: Mutex::default(), busy: AtomicUsize::new(0) };
+            let fresh: &'static Process = Box::leak(Box::new(fresh));
+            CURRENT.store(std::ptr::from_ref(fresh).cast_mut(), Ordering::Release);
+            fresh
+        }
+    }
+}
+
+impl Process {
+    /// `None` if the system refuses to start threads.
+    fn pool(&self, size: usize) -> Option<Arc<ThreadPool>> {
+        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        if pool.as_ref().is_none_or(|pool| pool.current_num_threads() != size) {
+            let builder = ThreadPoolBuilder::new().thread_name(|i| format!("dualcse-{i}"));
+            *pool = builder.num_threads(size).build().ok().map(Arc::new);
+        }
+        pool.clone()
+    }
+}
+
+/// Lowers a counter when dropped, so also after a panic.
+struct Release<'a>(&'a AtomicUsize, usize);
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Release);
+    }
+}
+
+/// Runs `work` on the calling thread and on up to `helpers` of a pool of `size` threads.
+///
+/// Only idle helpers are taken, so a short call never queues behind another thread's long one.
+pub fn share(size: usize, helpers: usize, work: &(dyn Fn() + Sync)) {
+    let process = this_process();
+    let Some(pool) = process.pool(size) else { return work() };
+    let mut taken = 0;
+    let _ = process.busy.fetch_update(Ordering::Acquire, Ordering::Relaxed, |busy| {
+        taken = helpers.min(size.saturating_sub(busy));
+        Some(busy + taken)
+    });
+    let _reserved = Release(&process.busy, taken);
+    let running = AtomicUsize::new(taken);
+    pool.in_place_scope(|scope| {
+        for _ in 0..taken {
+            scope.spawn(|_| {
+                let _running = Release(&running, 1);
+                work();
+            });
+        }
+        work();
+        // Helpers are on their last task. Sleeping would add a wake-up to every short call.
+        for _ in 0..1000 {
+            if running.load(Ordering::Acquire) == 0 {
+                break;
+            }
+            std::thread::yield_now();
+        }
+    });
+}

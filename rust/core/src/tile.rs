@@ -1,0 +1,112 @@
+//! The tiled product behind cosine matrices, InfoNCE and the int8 scan.
+//!
+//! One side is a few plain rows. The other is packed in panels of sixteen columns, one column a
+//! lane. Each step broadcasts a 32-bit word of a row, which is one float or four bytes, and
+//! multiplies it into every lane, so that nothing is summed across lanes.
+
+use crate::simd::lanes::transpose;
+use crate::simd::path::kernel;
+use crate::simd::{LANES, Simd, prefetch_line};
+
+pub const MAX_ROWS: usize = 8;
+/// The words of results for each panel: a vector for each row.
+pub const PANEL_SUMS: usize = MAX_ROWS * LANES;
+
+/// Memory to prefetch a little at each step, so that fetching overlaps with arithmetic.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    pub start: *const u8,
+    pub bytes_per_step: usize,
+}
+
+/// Packs up to sixteen `rows`, `stride` words apart, as one panel. Missing columns are zero.
+#[inline(never)]
+pub fn pack_panel<S: Simd>(s: S, rows: &[u32], stride: usize, panel: &mut [u32]) {
+    let count = rows.len() / stride;
+    kernel!(s, {
+        for (block, out) in panel.chunks_mut(LANES * LANES).enumerate() {
+            let mut square = [s.zero(); LANES];
+            for row in 0..LANES {
+                if row < count {
+                    square[row] = s.load(&rows[row * stride + block * LANES..]);
+                }
+            }
+            let square = transpose(s, square);
+            for (step, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+                s.store(square[step], out);
+            }
+        }
+    })
+}
+
+/// Multiplies the first `FLOAT_ROWS` (or `BYTE_ROWS`) of `rows` with every panel. The vector for
+/// panel `p` and row `r` goes to `out[p * PANEL_SUMS + r * LANES..]`.
+#[inline(never)]
+pub fn multiply<S: Simd, const BYTES: bool>(
+    s: S,
+    rows: &[&[u32]; MAX_ROWS],
+    panels: &[u32],
+    mut ahead: Ahead,
+    out: &mut [u32],
+) {
+    let panel_len = rows[0].len() * LANES;
+    let count = out.len() / PANEL_SUMS;
+    kernel!(s, {
+        let mut done = 0;
+        while done < count {
+            let (panels, out) = (&panels[done * panel_len..], &mut out[done * PANEL_SUMS..]);
+            // A lone panel is bound by loads, so four go as two and two.
+            done += match count - done {
+                left if S::PANELS == 1 || left == 1 => {
+                    tile::<S, BYTES, 1>(s, rows, panels, &mut ahead, out)
+                }
+                2 | 4 => tile::<S, BYTES, 2>(s, rows, panels, &mut ahead, out),
+                _ => tile::<S, BYTES, 3>(s, rows, panels, &mut ahead, out),
+            };
+        }
+    })
+}
+
+/// The first `P` panels, with every sum in a register. Returns `P`.
+#[inline(always)]
+fn tile<S: Simd, const BYTES: bool, const P: usize>(
+    s: S,
+    rows: &[&[u32]; MAX_ROWS],
+    panels: &[u32],
+    ahead: &mut Ahead,
+    out: &mut [u32],
+) -> usize {
+    let height = if BYTES { S::BYTE_ROWS } else { S::FLOAT_ROWS };
+    let steps = rows[0].len();
+    assert!(panels.len() >= P * steps * LANES && rows.iter().all(|row| row.len() == steps));
+    let out = &mut out[..P * PANEL_SUMS];
+    let mut sums = [[s.zero(); P]; MAX_ROWS];
+    for step in 0..steps {
+        if !BYTES {
+            prefetch_line(ahead.start);
+            ahead.start = ahead.start.wrapping_add(ahead.bytes_per_step);
+        }
+        let mut columns = [s.zero(); P];
+        for p in 0..P {
+            // SAFETY: the assertion above covers `P` panels of `steps` vectors.
+            columns[p] = unsafe { s.load_unchecked(panels, (p * steps + step) * LANES) };
+        }
+        for r in 0..height {
+            // SAFETY: every row has `steps` words, as asserted above.
+            let word = s.splat_i32(unsafe { *rows[r].get_unchecked(step) } as i32);
+            for p in 0..P {
+                sums[r][p] = if BYTES {
+                    s.dot_bytes(sums[r][p], word, columns[p])
+                } else {
+                    s.mul_add(word, columns[p], sums[r][p])
+                };
+            }
+        }
+    }
+    for r in 0..height {
+        for p in 0..P {
+            s.store(sums[r][p], &mut out[p * PANEL_SUMS + r * LANES..]);
+        }
+    }
+    P
+}
