@@ -1,59 +1,119 @@
-"""Rows of a table whose columns have known names, however those are capitalised or spaced."""
+"""Picks the text column and the id column of a file."""
 
-from __future__ import annotations
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import math
-import os
-from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
+from .header import column_key
 
-from dualcse_rs.data.header import column_key
-from dualcse_rs.data.tables import Row, read_rows
+TEXT_NAMES = (
+    "text",
+    "body",
+    "comment",
+    "comments",
+    "complaint",
+    "content",
+    "description",
+    "feedback",
+    "fulltext",
+    "message",
+    "review",
+    "reviewbody",
+    "reviews",
+    "reviewtext",
+    "sentence",
+    "tweet",
+    "utterance",
+    "verbatim",
+)
+# Only names for the record itself: user_id or product_id may be unique in one export by chance.
+_RECORDS = (
+    "comment",
+    "doc",
+    "document",
+    "feedback",
+    "message",
+    "response",
+    "review",
+    "ticket",
+    "tweet",
+)
+ID_NAMES = ("id", "uuid", *(f"{record}id" for record in _RECORDS))
+NO_ID_COLUMN = "none"
 
-
-class NamedRow:
-    """A row whose cells are found by a column's name, in any spelling, and come as text."""
-
-    def __init__(self, row: Row) -> None:
-        self.cells, self.place = row.cells, row.place
-
-    def has(self, column: str) -> bool:
-        """Tell whether the row has a column."""
-        return column in self.cells or bool(_headers_for(column, tuple(self.cells)))
-
-    def text(self, column: str) -> str:
-        """Return a cell as trimmed text, which is empty where the cell is empty or absent."""
-        headers = (column,) if column in self.cells else _headers_for(column, tuple(self.cells))
-        if len(headers) > 1:
-            raise ValueError(f"{self.place}: any of {headers} could be {column!r}. Keep one.")
-        value = self.cells[headers[0]] if headers else None
-        if value is None or (isinstance(value, float) and math.isnan(value)):
-            return ""
-        if isinstance(value, list | dict):
-            raise ValueError(f"{self.place}: {column!r} must be a text, not a list or an object.")
-        return str(value).strip()
-
-    def required(self, column: str) -> str:
-        """Return a cell as trimmed text, refusing an empty one."""
-        if text := self.text(column):
-            return text
-        if self.has(column):
-            raise ValueError(f"{self.place}: {column!r} is empty. Fill it in or remove the row.")
-        raise ValueError(f"{self.place}: there is no column {column!r}, only {list(self.cells)}.")
-
-
-def read_named_rows(
-    path: str | os.PathLike[str], *, encoding: str | None = None, expect: Collection[str] = ()
-) -> Iterator[NamedRow]:
-    """Stream the rows of a table."""
-    return map(NamedRow, read_rows(path, encoding=encoding, expect=expect))
+Sample = dict[str, list[Any]]
 
 
-def headers_of(rows: Iterable[NamedRow]) -> list[str]:
-    """Return every header as written. Records in JSON need not all have the same ones."""
-    return list(dict.fromkeys(header for row in rows for header in row.cells))
+def match_names(wanted: str, names: Iterable[str]) -> list[str]:
+    """Return the name that is `wanted`, or else those that differ only in case and spacing."""
+    key = column_key(wanted)
+    similar = [name for name in names if column_key(name) == key]
+    return [wanted] if wanted in similar else similar
 
 
-@lru_cache(maxsize=256)
-def _headers_for(column: str, headers: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(header for header in headers if column_key(header) == column_key(column))
+def list_names(names: Iterable[str]) -> str:
+    """Join names for a message."""
+    shown = [repr(name[:60]) for name in names]
+    more = f" and {len(shown) - 40:,} more" if len(shown) > 40 else ""
+    return (", ".join(shown[:40]) or "none") + more
+
+
+def find_column(wanted: str, sample: Sample, file: str) -> str:
+    """Return the column that the user named."""
+    found = match_names(wanted, sample)
+    if len(found) != 1:
+        raise ValueError(f"{file} has no column {wanted!r}. Its columns are: {list_names(sample)}.")
+    return found[0]
+
+
+def choose_text_column(sample: Sample, wanted: str | None, file: str) -> str:
+    """Return the named column, or the only one that is sensible by its name or its contents."""
+    if wanted is not None:
+        return find_column(wanted, sample, file)
+    known = [name for name in sample if column_key(name.rpartition(".")[2]) in TEXT_NAMES]
+    prose = [name for name, cells in sample.items() if _is_prose(cells)]
+    choices = (
+        [name for name in known if name.lower().split(" (")[0] == "text"]
+        or [name for name in known if name in prose]
+        or [name for name in known if not sample[name]]
+        or prose
+        or known
+        or list(sample)
+    )
+    choices += [name for name in sample if name == f"{choices[0]} (2)" and name not in choices]
+    if len(choices) != 1:
+        raise ValueError(
+            f"It is unclear which column of {file} holds the text: {list_names(choices)}. "
+            "Name one with --text-column."
+        )
+    if _is_prose(choices) and not choices[0].endswith("?"):
+        warnings.warn(
+            f"Took {choices[0]!r} for the header of {file}. If the file has none, add one, "
+            "or read each line as a text with --input-format text.",
+            stacklevel=2,
+        )
+    return choices[0]
+
+
+def choose_id_column(sample: Sample, wanted: str | None, file: str) -> str | None:
+    """Return the named column, or the one whose name says that it identifies the rows."""
+    if wanted is not None:
+        is_declined = wanted == NO_ID_COLUMN and wanted not in sample
+        return None if is_declined else find_column(wanted, sample, file)
+    choices = match_names("id", sample) or [name for name in sample if column_key(name) in ID_NAMES]
+    if len(choices) > 1:
+        raise ValueError(
+            f"It is unclear which column of {file} holds the ids: {list_names(choices)}. "
+            f"Name one with --id-column, or pass --id-column {NO_ID_COLUMN}."
+        )
+    return choices[0] if choices else None
+
+
+def _is_prose(cells: Sequence[Any]) -> bool:
+    words = sum(
+        any(map(str.isalpha, word))
+        for cell in cells
+        if isinstance(cell, str)
+        for word in cell[:200].split()
+    )
+    return bool(cells) and words >= 3 * len(cells)

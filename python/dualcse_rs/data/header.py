@@ -4,15 +4,17 @@ import re
 import statistics
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 SAMPLE_ROWS = 60
 Cells = Sequence[Any]
 
 
-def column_key(name: object) -> str:
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
     """Return a column's name without what varies between exports: case, spaces, `_` and `-`."""
-    folded = unicodedata.normalize("NFKC", str(name)).casefold().strip()
+    folded = unicodedata.normalize("NFKC", name).casefold().strip()
     return re.sub(r"[\s_-]+", "", folded) or folded
 
 
@@ -28,7 +30,7 @@ def extent(cells: Cells) -> int:
 
 def count_expected(names: Iterable[object], expect: Collection[str]) -> int:
     """Count the names that are among the expected ones."""
-    return len({column_key(name) for name in names} & {column_key(name) for name in expect})
+    return len({column_key(str(name)) for name in names} & {column_key(name) for name in expect})
 
 
 def find_header(sample: Sequence[Cells], expect: Collection[str]) -> int | None:

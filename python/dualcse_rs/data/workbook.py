@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime, time
 from itertools import islice
 from typing import Any
 
@@ -78,11 +79,15 @@ def _grid(source: Source, sheet: Any) -> Iterator[tuple[Any, ...]]:
         if not batch:
             return
         for cells in batch:
-            yield tuple(_unescape(cell) if isinstance(cell, str) else cell for cell in cells)
+            yield tuple(map(_as_shown, cells))
 
 
-def _unescape(text: str) -> str:
-    return text.replace("_x000D_", "\r")  # openpyxl leaves Excel's escape for it in the text.
+def _as_shown(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return cell.replace("_x000D_", "\r")  # openpyxl leaves this escape of Excel's in the text.
+    if isinstance(cell, datetime) and cell.time() == time.min:
+        return cell.date()  # Excel stores a day as its midnight.
+    return cell
 
 
 @contextmanager
