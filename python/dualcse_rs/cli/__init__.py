@@ -1,11 +1,15 @@
 """The `dualcse` command: flags in, tables out."""
 
+import io
 import sys
 import warnings
+from functools import cache
+from typing import Annotated
 
 import typer
 
-from .console import note
+from . import embed, evaluate, export, index, score, search, train
+from .console import note, out
 
 app = typer.Typer(
     name="dualcse",
@@ -16,16 +20,46 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(search.search)
+app.command()(score.score)
+app.command()(embed.embed)
+app.command()(export.export)
+app.add_typer(index.app, name="index")
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="eval")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        out.print(f"dualcse {version('dualcse-rs')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def _show_warning(message: Warning | str, *_args: object, **_kwargs: object) -> None:
-    note(f"Warning: {message}", "yellow")
+    _note_once(f"Warning: {message}", "yellow")
+
+
+_note_once = cache(note)
 
 
 def main() -> None:
     """Run the command line. A user's mistake ends in one message and exit status 1."""
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has every character.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             app(prog_name="dualcse")
         except (ValueError, TypeError, OSError, ImportError) as error:

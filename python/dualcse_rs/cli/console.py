@@ -27,8 +27,13 @@ def note(message: object, style: str = "") -> None:
 
 
 @contextmanager
-def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Show a bar while the block runs, in a terminal only, and yield `advance(n)`."""
+def progress_bar(
+    description: str, total: int | None, *, beside_output: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Show a bar while the block runs, in a terminal only, and yield `advance(n)`.
+
+    If the block prints results (`beside_output`), the bar shows only when they go elsewhere.
+    """
     from rich import progress
 
     with progress.Progress(
@@ -39,7 +44,12 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
         console=err,
         transient=True,
         redirect_stdout=False,
-        disable=not err.is_terminal,
+        disable=not err.is_terminal or (beside_output and out.is_terminal),
     ) as bar:
         task = bar.add_task(plain(description).plain, total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "2,048 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,5 @@
+"""Runs the command line as `python -m dualcse_rs.cli`."""
+
+from . import main
+
+main()
