@@ -1,0 +1,97 @@
+"""Finds a model by name or path, and picks the runtime for it."""
+
+import shutil
+import tempfile
+import weakref
+from os import PathLike, fspath
+from pathlib import Path
+
+from dualcse_rs._extras import require
+from dualcse_rs.model.folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, read_spec
+from dualcse_rs.model.model import Model
+
+BUNDLED = "bundled"
+_BUNDLED_FOLDER = Path(__file__).parent / BUNDLED
+# Settings, vocabularies and safetensors only: pickled weights are never fetched.
+_HUB_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model", "model*.safetensors"]
+
+
+def load(source: str | PathLike[str] | None = None) -> Model:
+    """Load the bundled model, a model folder, or a model on the Hugging Face Hub.
+
+    The bundled model (also named "bundled") and ONNX exports run on the base install; all others
+    need the `train` extra. A single-vector model loads with both views equal.
+    """
+    if not isinstance(source, str | PathLike | None):
+        raise TypeError(f"source must be a folder or a model's name, not {type(source).__name__}.")
+    name = BUNDLED if source is None else fspath(source)
+    folder = locate(BUNDLED if source is None else source)
+    if (folder / SPEC_FILE).exists():
+        return _open(name, folder)
+
+    require_torch()
+    from dualcse_rs.model.pretrained import from_pretrained
+
+    converted = Path(tempfile.mkdtemp(prefix="dualcse-"))
+    try:
+        from_pretrained(folder).save(converted)
+        model = _open(name, converted)
+    except BaseException:
+        shutil.rmtree(converted)
+        raise
+    weakref.finalize(model, shutil.rmtree, converted, ignore_errors=True)
+    return model
+
+
+def require_torch() -> None:
+    for module in ("torch", "transformers"):
+        require(module, extra="train")
+
+
+def locate(source: str | PathLike[str]) -> Path:
+    """Return the folder that holds a model, downloading it if `source` is a Hub name."""
+    if source == BUNDLED:
+        return _BUNDLED_FOLDER
+    path = Path(source).expanduser()
+    if path.is_dir():
+        if not (path / SPEC_FILE).exists() and not (path / "config.json").exists():
+            raise FileNotFoundError(
+                f"{path} is not a model: it has neither {SPEC_FILE} nor config.json. "
+                "Name the folder that training or export wrote."
+            )
+        return path.resolve()
+    if path.exists():
+        raise NotADirectoryError(f"{path} is a file. Name the model's folder.")
+    if not isinstance(source, str) or path.is_absolute() or source.startswith("."):
+        raise FileNotFoundError(f"There is no model folder {path}. Check the path.")
+    return _download(source)
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES))
+        if (folder / SPEC_FILE).exists():
+            snapshot_download(name, allow_patterns=list(MODEL_FILES))
+    # The hub client's errors share no base class with those of its HTTP library.
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise FileNotFoundError(
+            f"{name!r} is not a folder here, and could not be fetched from the Hugging Face Hub "
+            f"({cause}). Check the name and the network."
+        ) from error
+    return folder
+
+
+def _open(name: str, folder: Path) -> Model:
+    spec = read_spec(folder)
+    if (folder / GRAPH_FILE).exists():
+        from dualcse_rs.model.onnx_runner import OnnxRunner
+
+        return Model(name, folder, spec, OnnxRunner(folder))
+
+    require_torch()
+    from dualcse_rs.model.network import Network
+
+    return Model(name, folder, spec, Network.open(folder).to_best_device().run)

@@ -1,0 +1,89 @@
+"""The model that users hold: texts in, dual embeddings out."""
+
+import shutil
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualcse_rs.embeddings import DualEmbeddings
+from dualcse_rs.model.folder import MODEL_FILES, Spec, check_destination, fingerprint_of
+from dualcse_rs.model.tokens import TextTokenizer, checked_texts
+
+# Takes n lists of token ids; gives unit vectors of shape (2, n, dim), the explicit view first.
+Runner = Callable[[Sequence[list[int]]], NDArray[np.float32]]
+
+# Enough texts to sort by length and keep threads busy; few enough for prompt progress.
+_TEXTS_PER_CHUNK = 256
+
+
+class Model:
+    """Encodes texts. Get one from `dualcse_rs.load`.
+
+    Attributes:
+        name: What the model was loaded as.
+        dim: The length of each vector.
+        max_tokens: The longest text that is read whole.
+        dual: False for a single-vector model, whose two views are equal.
+        threshold: The cosine above which a text entails a statement, if one was tuned.
+        fingerprint: Identifies the weights. Vectors of two fingerprints are not comparable.
+    """
+
+    def __init__(self, name: str, folder: Path, spec: Spec, runner: Runner) -> None:
+        self.name = name
+        self.dim = spec.dim
+        self.max_tokens = spec.max_tokens
+        self.dual = spec.encoder != "single"
+        self.threshold = spec.threshold
+        self.fingerprint = fingerprint_of(folder, spec)
+        self._folder = folder
+        self._spec = spec
+        self._tokenizer = TextTokenizer.open(folder, spec.max_tokens)
+        self._runner = runner
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, dim={self.dim}, fingerprint={self.fingerprint!r})"
+
+    def encode(
+        self, texts: str | Iterable[str], *, progress: Callable[[int], object] | None = None
+    ) -> DualEmbeddings:
+        """Return one row per text, in the order given. One string gives one row.
+
+        A text past `max_tokens` is cut, with a warning. `progress` is called now and then with
+        the number of texts done since its last call.
+        """
+        listed = checked_texts(texts)
+        views = np.empty((2, len(listed), self.dim), np.float32)
+        cut: list[int] = []
+        for start in range(0, len(listed), _TEXTS_PER_CHUNK):
+            chunk = [self._tokenizer.split(t) for t in listed[start : start + _TEXTS_PER_CHUNK]]
+            cut += [row for row, (_, was_cut) in enumerate(chunk, start) if was_cut]
+            views[:, start : start + len(chunk)] = self._runner([ids for ids, _ in chunk])
+            if progress:
+                progress(len(chunk))
+        if cut:
+            warnings.warn(
+                f"{len(cut)} of {len(listed)} texts (the first is texts[{cut[0]}]) are longer than "
+                f"the model's {self.max_tokens} tokens, and their ends were not read. "
+                "Split them, or use an Index, which does so.",
+                stacklevel=2,
+            )
+        return DualEmbeddings(views[0], views[1], fingerprint=self.fingerprint)
+
+    def count_tokens(self, texts: str | Iterable[str]) -> list[int]:
+        """Count each text's tokens. A text is read whole if it has at most `max_tokens`."""
+        return [self._tokenizer.count(text) for text in checked_texts(texts)]
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Copy the model into a new or empty folder, which `load` opens."""
+        destination = Path(folder)
+        check_destination(destination)
+        if fingerprint_of(self._folder, self._spec) != self.fingerprint:
+            raise ValueError(f"{self._folder} has changed since it was loaded. Load it again.")
+        destination.mkdir(parents=True, exist_ok=True)
+        for name in MODEL_FILES:
+            if (self._folder / name).exists():
+                shutil.copyfile(self._folder / name, destination / name)

@@ -1,0 +1,97 @@
+"""A model in PyTorch: its encoder, tokenizer and settings, kept and saved together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from dualcse_rs.embeddings import DualEmbeddings
+from dualcse_rs.model.encoders import ENCODERS, Encoder
+from dualcse_rs.model.folder import WEIGHTS_FILE, Spec, damaged, read_spec, write_spec
+from dualcse_rs.model.int8 import dequantized
+from dualcse_rs.model.packing import PackedTexts, groups_of
+from dualcse_rs.model.tokens import TextTokenizer
+
+# On a CPU, the states of a small group stay in the cache.
+_TOKENS_PER_GROUP = {"cpu": 1024, "cuda": 32768}
+
+
+def build_backbone(config: dict[str, Any]) -> nn.Module:
+    """Build a transformer with random weights, and without the pooler that no encoder uses."""
+    backbone: nn.Module = transformers.AutoModel.from_config(  # type: ignore[no-untyped-call]
+        transformers.AutoConfig.for_model(**config),
+        # On a CPU, the fused attention's backward pass takes twice as long for sentences.
+        attn_implementation=None if torch.cuda.is_available() else "eager",
+        dtype=torch.float32,
+        trust_remote_code=False,
+    )
+    if hasattr(backbone, "pooler"):
+        backbone.register_module("pooler", None)
+    return backbone
+
+
+@dataclass
+class Network:
+    spec: Spec
+    tokenizer: TextTokenizer
+    encoder: Encoder
+
+    @classmethod
+    def open(cls, folder: Path) -> "Network":
+        spec = read_spec(folder)
+        encoder = ENCODERS[spec.encoder](build_backbone(spec.backbone), spec)
+        try:
+            encoder.load_state_dict(dequantized(load_file(folder / WEIGHTS_FILE)))
+        except (SafetensorError, RuntimeError, KeyError) as error:
+            raise damaged(folder / WEIGHTS_FILE, str(error).partition("\n")[0]) from error
+        return cls(spec, TextTokenizer.open(folder, spec.max_tokens), encoder.eval())
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        state = {name: t.cpu().contiguous() for name, t in self.encoder.state_dict().items()}
+        (folder / WEIGHTS_FILE).write_bytes(save(state))
+        self.tokenizer.save(folder)
+        # Last, so that a folder with settings is a whole model.
+        write_spec(folder, self.spec)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.encoder.parameters()).device
+
+    def to_best_device(self) -> "Network":
+        self.encoder.to("cuda" if torch.cuda.is_available() else "cpu")
+        return self
+
+    def forward(self, token_ids: Sequence[list[int]]) -> Tensor:
+        """Return unit vectors of shape (2, n, dim), with gradients, in the order given."""
+        budget = _TOKENS_PER_GROUP.get(self.device.type, _TOKENS_PER_GROUP["cpu"])
+        groups = list(groups_of([len(ids) for ids in token_ids], budget))
+        packs = (
+            PackedTexts([token_ids[text] for text in group], self.spec.backbone, self.device)
+            for group in groups
+        )
+        views = torch.cat([self.encoder(pack) for pack in packs], 1)
+        return views[:, torch.tensor([text for group in groups for text in group]).argsort()]
+
+    def run(self, token_ids: Sequence[list[int]]) -> NDArray[np.float32]:
+        """Like `forward`, without dropout or gradients."""
+        was_training = self.encoder.training
+        self.encoder.eval()
+        try:
+            with torch.no_grad():
+                return self.forward(token_ids).cpu().numpy()
+        finally:
+            self.encoder.train(was_training)
+
+    def encode(self, texts: Sequence[str]) -> DualEmbeddings:
+        """Encode with the weights as they are now, for validation."""
+        explicit, implicit = self.run([self.tokenizer.split(text)[0] for text in texts])
+        return DualEmbeddings(explicit, implicit)

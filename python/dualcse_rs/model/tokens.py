@@ -1,0 +1,89 @@
+"""Texts to token ids, the same way in training and in every runtime."""
+
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+
+from tokenizers import Tokenizer, processors
+
+from dualcse_rs.model.folder import TOKENIZER_FILE, damaged
+
+
+def checked_texts(texts: str | Iterable[str]) -> list[str]:
+    """Return the texts as a list, in the order given, or say which one is not text."""
+    if isinstance(texts, str):
+        texts = [texts]
+    # Tables and mappings iterate over their column names, and sets in no fixed order.
+    is_table = getattr(texts, "ndim", 1) != 1 or hasattr(texts, "column_names")
+    if is_table or isinstance(texts, Mapping | Set | bytes) or not isinstance(texts, Iterable):
+        raise TypeError(
+            f"texts must be a string, or a list or one column of strings, "
+            f"not {type(texts).__name__}."
+        )
+    listed = list(texts)
+    for position, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise TypeError(
+                f"texts[{position}] is {text!r:.40}, not a string. Drop or fill missing values."
+            )
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"texts[{position}] holds half of a surrogate pair at character {error.start}. "
+                "Read the text again with its right encoding."
+            ) from error
+    return listed
+
+
+class TextTokenizer:
+    """Splits texts into at most `max_tokens` tokens, the special ones included."""
+
+    def __init__(self, tokenizer: Tokenizer, max_tokens: int) -> None:
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        # A "[SEP]" that a user typed is text, not a marker.
+        tokenizer.encode_special_tokens = True
+        self._tokenizer = tokenizer
+        self._special_count: int = tokenizer.num_special_tokens_to_add(False)
+        self.max_tokens = max_tokens
+
+    @classmethod
+    def open(cls, folder: Path, max_tokens: int) -> "TextTokenizer":
+        path = folder / TOKENIZER_FILE
+        stored = path.read_bytes()
+        try:
+            return cls(Tokenizer.from_buffer(stored), max_tokens)
+        except ValueError as error:
+            raise damaged(path, error) from error
+
+    def save(self, folder: Path) -> None:
+        self._tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
+
+    def count(self, text: str) -> int:
+        """Count the tokens of the whole text."""
+        return len(self._tokenizer.encode(text))
+
+    def split(self, text: str) -> tuple[list[int], bool]:
+        """Return the token ids, and whether the text was cut to fit."""
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        room = self.max_tokens - self._special_count
+        was_cut = len(encoding) > room
+        if was_cut:
+            encoding.truncate(room)
+        return self._tokenizer.post_process(encoding).ids, was_cut
+
+    def suffix(self, word: str) -> list[int]:
+        """Return the ids that follow a text when `word` is paired with it."""
+        alone, paired = self._tokenizer.encode("a").ids, self._tokenizer.encode("a", word).ids
+        return list(paired[len(alone) :])
+
+    def appending(self, suffix: list[int]) -> Tokenizer:
+        """Return a plain tokenizer that ends every text with `suffix`, even one that it cuts."""
+        tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
+        if suffix:
+            first, *last = (tokenizer.id_to_token(i) for i in self.split("")[0] + suffix)
+            tokenizer.post_processor = processors.TemplateProcessing(
+                single=[first, "$A", *last],
+                special_tokens=[(t, tokenizer.token_to_id(t)) for t in {first, *last}],
+            )
+        return tokenizer
