@@ -1,0 +1,138 @@
+"""`dualcse train`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from rich.table import Table
+
+from dualcse_rs._extras import require
+
+from .console import err, note, out, plain
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from dualcse_rs.training.run import Report
+
+app = typer.Typer(help="Train or fine-tune a model.", no_args_is_help=True)
+
+Output = Annotated[
+    Path, typer.Option(help="A new folder for the model. Repeat the command to resume a run.")
+]
+RecipeFile = Annotated[
+    Path | None, typer.Option("--recipe", help="A TOML file of settings, which flags override.")
+]
+StartModel = Annotated[
+    str | None,
+    typer.Option(
+        "--model", help="The folder or Hugging Face name to start from [default: bundled]."
+    ),
+]
+Epochs = Annotated[float | None, typer.Option(help="Passes over the data.")]
+MaxSteps = Annotated[int | None, typer.Option(help="Stop after this many batches.")]
+BatchSize = Annotated[int | None, typer.Option(help="Rows in a batch.")]
+LearningRate = Annotated[float | None, typer.Option(help="The peak learning rate.")]
+Seed = Annotated[int | None, typer.Option(help="Fixes the batches, dropout and new weights.")]
+
+
+@app.command()
+def dualcse(
+    data: Annotated[
+        Path,
+        typer.Option(
+            help="A file of (text, meaning) pairs or of INLI's columns, INLI's folder, "
+            "or the folder that a recipe calls {data}."
+        ),
+    ],
+    output: Output,
+    recipe: RecipeFile = None,
+    model: StartModel = None,
+    validation: Annotated[
+        Path | None, typer.Option(help="Rows to validate on [default: a tenth of the data].")
+    ] = None,
+    encoder: Annotated[
+        Literal["one-pass", "cross", "bi"] | None,
+        typer.Option(help="How the two views are made [default: as the model's, or one-pass]."),
+    ] = None,
+    epochs: Epochs = None,
+    max_steps: MaxSteps = None,
+    batch_size: BatchSize = None,
+    learning_rate: LearningRate = None,
+    seed: Seed = None,
+) -> None:
+    """Teach a model what texts imply, and print its figures before and after."""
+    require_training()
+    from dualcse_rs.training.recipe import Paths, Recipe, read_recipe
+
+    flags = {
+        "model": model,
+        "encoder": encoder,
+        "epochs": epochs,
+        "max_steps": max_steps,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "seed": seed,
+    }
+    settings = read_recipe(Recipe, recipe, flags).with_data(data, validation)
+    from dualcse_rs.training.dualcse import train_dualcse
+
+    with _watching() as watcher:
+        paths = Paths(data, recipe.parent if recipe else Path())
+        report = train_dualcse(settings, paths, output, watcher)
+    if report:
+        _print_report(report, output)
+
+
+def require_training() -> None:
+    for module in ("torch", "transformers", "accelerate"):
+        require(module, extra="train")
+
+
+class _Watcher:
+    def __init__(self, bar: "Progress", is_main: bool) -> None:
+        self._is_main = is_main
+        self._bar = bar
+        self._task = bar.add_task("Training", total=None)
+        self._steps = 0
+
+    def note(self, message: str) -> None:
+        if self._is_main:
+            note(message)
+
+    def stepped(self, step: int, steps: int) -> None:
+        self._steps = steps
+        self._bar.update(self._task, completed=step, total=steps)
+
+    def validated(self, step: int, loss: float | None, figures: dict[str, float]) -> None:
+        parts = [] if loss is None else [f"loss {loss:.3f}"]
+        parts += [f"{name} {figure:.1f}" for name, figure in figures.items()]
+        self.note(f"Step {step} of {self._steps}: {', '.join(parts)}")
+
+
+@contextmanager
+def _watching() -> Iterator[_Watcher]:
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from dualcse_rs.training.processes import join_processes
+
+    is_main = join_processes().is_main_process
+    is_shown = is_main and err.is_terminal
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=err, transient=True, disable=not is_shown) as bar:
+        yield _Watcher(bar, is_main)
+
+
+def _print_report(report: "Report", output: Path) -> None:
+    if report.before and report.after:
+        table = Table("Validation", box=None)
+        table.add_column("Before", justify="right")
+        table.add_column("After", justify="right")
+        for name, after in report.after.items():
+            table.add_row(plain(name), f"{report.before[name]:.1f}", f"{after:.1f}")
+        out.print(table)
+    else:
+        note("There was nothing to validate on, so the last weights were kept.", "yellow")
+    note(f"Saved the model in {output}. Use it with --model, or dualcse_rs.load().")

@@ -1,0 +1,1 @@
+"""Training and export. Everything here needs the `train` extra."""

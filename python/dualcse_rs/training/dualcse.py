@@ -1,0 +1,135 @@
+"""DualCSE training, from a recipe to a saved model."""
+
+import copy
+import csv
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from torch import Tensor
+
+from dualcse_rs.data.benchmarks import STS_DEV, read_sts
+from dualcse_rs.evaluation.sts import evaluate_sts
+from dualcse_rs.model import load
+from dualcse_rs.model.folder import write_spec
+from dualcse_rs.model.network import Network
+from dualcse_rs.training.batches import make_batch, plan_steps
+from dualcse_rs.training.losses import total_loss
+from dualcse_rs.training.names import Names
+from dualcse_rs.training.processes import encode_across_processes, join_processes
+from dualcse_rs.training.recipe import Paths, Recipe
+from dualcse_rs.training.run import Report, Run
+from dualcse_rs.training.sources import Split, excluded_keys, read_split
+from dualcse_rs.training.start import starting_network
+from dualcse_rs.training.topics import TopicBank
+from dualcse_rs.training.trainer import Figures, Objective, Watcher, measure
+from dualcse_rs.training.validation import tune_threshold, validate
+
+
+class DualObjective(Objective):
+    def __init__(self, recipe: Recipe, paths: Paths) -> None:
+        excluded = excluded_keys(recipe.exclude, paths)
+        self.splits = [read_split(source, paths, excluded) for source in recipe.sources]
+        self._bank = None
+        if recipe.topics:
+            self._bank = TopicBank(recipe.topics, paths(recipe.topics.statements), excluded)
+            self._bank.check(tag for s in self.splits for row in s.train for tag in row.topics)
+        self._sts = read_sts(paths(recipe.sts_dev), STS_DEV) if recipe.sts_dev else None
+        self._recipe = recipe
+        self._names = {s.source.name: Names(s.train) for s in self.splits if s.source.shuffle_names}
+        self._plan = plan_steps(self.splits, recipe.epochs, recipe.batch_size, recipe.seed)
+        network = starting_network(recipe, recipe.encoder).to_best_device()
+        super().__init__(network, len(self._plan))
+        # A Network is no Module, so the frozen copy stays out of checkpoints and the optimiser.
+        self._start = None
+        if any(recipe.loss_of(source).hold for source in recipe.sources):
+            frozen = copy.deepcopy(network.encoder).eval().requires_grad_(False)
+            self._start = Network(network.spec, network.tokenizer, frozen)
+
+    def loss(self, step: int) -> Tensor:
+        split, rows = self._plan[step]
+        weights = self._recipe.loss_of(split.source)
+        rng = random.Random(f"{self._recipe.seed} {step}")
+        if names := self._names.get(split.source.name):
+            rows = [names.shuffled(row, rng) for row in rows]
+        batch = make_batch(rows, rng, self._bank, split.source.subjects)
+        token_ids = self.token_ids(batch.texts)
+        views = encode_across_processes(self.network.forward, token_ids)
+        start = None
+        if self._start and weights.hold:
+            premises = [token_ids[at] for at in batch.premises]
+            start = encode_across_processes(self._start.forward, premises)
+        with self.in_float32():
+            return total_loss(views, batch.to(views.device), weights, start)
+
+    def figures(self) -> Figures:
+        figures = validate(self.network, self.splits, self._bank)
+        if self._sts:
+            figures[STS_DEV] = evaluate_sts(self.network, self._sts)
+        return figures
+
+
+def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) -> Report | None:
+    """Train, or resume, and save the best checkpoint. Only the main process has a report."""
+    join_processes()
+    objective = DualObjective(recipe, paths)
+    splits, network = objective.splits, objective.network
+    run = Run(output, recipe, (row for s in splits for row in (*s.train, *s.validation)))
+    for split in splits:
+        watcher.note(_summary(split, network))
+    if not run.train(objective, recipe, watcher):
+        return None
+
+    if (threshold := tune_threshold(network, splits)) is not None:
+        network.spec = replace(network.spec, threshold=threshold)
+    network.save(output)
+    _write_set_aside(splits, output / "set-aside")
+    if recipe.export_int8:
+        _export_int8(network, splits, output / "int8")
+    return run.finish(measure(objective, recipe))
+
+
+def _summary(split: Split, network: Network) -> str:
+    summary = (
+        f"{split.source.name}: {len(split.train):,} rows to train on, "
+        f"{len(split.validation):,} to validate on."
+    )
+    limit = network.spec.max_tokens
+    texts = (text for row in split.train for text in (row.premise, *row.hypotheses().values()))
+    # A token takes a byte at least, so most texts need no counting.
+    long = (text for text in texts if len(text.encode()) > limit - 3)
+    if cut := sum(network.tokenizer.count(text) > limit for text in long):
+        summary += f" {cut:,} texts are longer than {limit} tokens, and are cut."
+    return summary
+
+
+def _write_set_aside(splits: Sequence[Split], folder: Path) -> None:
+    """Write the rows that took no part in training or validation, for `dualcse eval`."""
+    for split in splits:
+        if split.set_aside:
+            folder.mkdir(exist_ok=True)
+            with (folder / f"{split.source.name}.csv").open("w", encoding="utf-8", newline="") as f:
+                rows = csv.writer(f)
+                rows.writerow(
+                    [
+                        "premise",
+                        "explicit_entailment",
+                        "implied_entailment",
+                        "neutral",
+                        "contradiction",
+                    ]
+                )
+                rows.writerows(
+                    [row.premise, row.explicit, row.implied, row.neutral, row.contradiction]
+                    for row in split.set_aside
+                )
+
+
+def _export_int8(network: Network, splits: Sequence[Split], folder: Path) -> None:
+    from dualcse_rs.training.export_onnx import export_onnx
+
+    export_onnx(network, folder, int8=True)
+    # Rounding moves the cosines a little, so the threshold is tuned on the model as it ships.
+    if (threshold := tune_threshold(load(folder), splits)) is not None:
+        write_spec(folder, replace(network.spec, threshold=threshold))

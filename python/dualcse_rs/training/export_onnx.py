@@ -1,0 +1,73 @@
+"""Writes a model that ONNX Runtime runs, with one copy of the weights."""
+
+import copy
+import json
+import logging
+import struct
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+
+from dualcse_rs.model.folder import GRAPH_FILE, WEIGHTS_FILE
+from dualcse_rs.model.int8 import quantize
+from dualcse_rs.model.network import Network
+
+# ONNX Runtime reads small constants, such as shapes, before it opens external files.
+_SMALLEST_EXTERNAL_BYTES = 1024
+
+
+def export_onnx(network: Network, folder: Path, *, int8: bool) -> None:
+    """Save `network` with a graph whose weights point into its safetensors file."""
+    encoder = copy.deepcopy(network.encoder).cpu().eval()
+    if int8:
+        quantize(encoder)
+    graph = _trace(encoder, network.spec.max_tokens)
+    Network(network.spec, network.tokenizer, encoder).save(folder)
+    _point_at_weights(graph, folder / WEIGHTS_FILE)
+    (folder / GRAPH_FILE).write_bytes(graph.SerializeToString())
+
+
+def _trace(encoder: nn.Module, max_tokens: int) -> onnx.ModelProto:
+    from onnxscript import optimizer
+
+    # The exporter's remarks are about PyTorch's insides, not about the user's model.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            encoder,
+            (torch.full((1, 3), 2),),
+            input_names=["input_ids"],
+            output_names=["views"],
+            dynamic_shapes=({1: torch.export.Dim("tokens", max=max_tokens)},),
+            opset_version=18,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    # Folding a weight would give the graph a second copy of it.
+    optimizer.optimize(program.model, input_size_limit=256, output_size_limit=256)
+    graph: onnx.ModelProto = program.model_proto
+    # The exporter's notes hold stack traces, and with them this computer's paths.
+    parts = graph.graph
+    for part in (parts, *parts.node, *parts.input, *parts.output, *parts.value_info):
+        part.ClearField("metadata_props")
+    return graph
+
+
+def _point_at_weights(graph: onnx.ModelProto, weights: Path) -> None:
+    with weights.open("rb") as file:
+        (header_size,) = struct.unpack("<Q", file.read(8))
+        header = json.loads(file.read(header_size))
+    for tensor in graph.graph.initializer:
+        tensor.ClearField("metadata_props")
+        if tensor.name in header and len(tensor.raw_data) >= _SMALLEST_EXTERNAL_BYTES:
+            start, end = header[tensor.name]["data_offsets"]
+            onnx.external_data_helper.set_external_data(
+                tensor, weights.name, offset=8 + header_size + start, length=end - start
+            )
+            tensor.ClearField("raw_data")

@@ -1,0 +1,85 @@
+"""A run's output folder: claimed at the start, resumed after a kill, and at last a model."""
+
+import hashlib
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from dualcse_rs.model.folder import check_destination
+from dualcse_rs.training.processes import join_processes
+from dualcse_rs.training.recipe import Settings
+from dualcse_rs.training.trainer import Figures, Objective, Watcher, fit, measure
+
+_REPORT_FILE = "training.json"
+_PARTIAL_REPORT_FILE = "training.json.partial"
+_CHECKPOINTS = "checkpoints"
+
+
+class Report(msgspec.Struct, kw_only=True):
+    """What a run was given, and its validation figures."""
+
+    format_version: int = 1
+    settings: dict[str, object]
+    data_hash: str
+    before: Figures | None = None
+    after: Figures | None = None
+
+
+class Run:
+    def __init__(self, folder: Path, settings: Settings, data: Iterable[object]) -> None:
+        digest = hashlib.sha256()
+        for item in data:
+            digest.update(repr(item).encode())
+        as_stored = msgspec.json.decode(msgspec.json.encode(settings))
+        self.folder = folder
+        self.checkpoints = folder / _CHECKPOINTS
+        self.report = Report(settings=as_stored, data_hash=digest.hexdigest()[:16])
+        if (folder / _REPORT_FILE).is_file():
+            self._resume()
+        elif not (folder / _PARTIAL_REPORT_FILE).is_file():
+            check_destination(folder)
+
+    def _resume(self) -> None:
+        path = self.folder / _REPORT_FILE
+        try:
+            stored = msgspec.json.decode(path.read_bytes(), type=Report)
+        except msgspec.DecodeError as error:
+            raise ValueError(
+                f"{path} is not a run's report ({error}). Name a new folder."
+            ) from None
+        if stored.after is not None:
+            raise FileExistsError(f"{self.folder} holds a trained model. Name a new folder.")
+        changed = [k for k, v in self.report.settings.items() if stored.settings.get(k) != v]
+        changed += ["data"] if stored.data_hash != self.report.data_hash else []
+        if changed:
+            raise ValueError(
+                f"{self.folder} holds an unfinished run that differs in: {', '.join(changed)}. "
+                "Repeat its command to resume it, delete it, or name a new folder."
+            )
+        self.report = stored
+
+    def train(self, objective: Objective, settings: Settings, watcher: Watcher) -> bool:
+        """Train to the end, and say whether this is the process that saves the result."""
+        if self.report.before is None:
+            self.report.before = measure(objective, settings)
+        # No process writes before all have looked at the folder.
+        join_processes().wait_for_everyone()
+        if is_main := bool(join_processes().is_main_process):
+            self._write()
+        fit(objective, settings, self.checkpoints, watcher, keep_best=bool(self.report.before))
+        join_processes().wait_for_everyone()
+        return is_main
+
+    def finish(self, after: Figures) -> Report:
+        self.report.after = after
+        self._write()
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        return self.report
+
+    def _write(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        partial = self.folder / _PARTIAL_REPORT_FILE
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(self.report)))
+        partial.replace(self.folder / _REPORT_FILE)

@@ -1,0 +1,141 @@
+"""Reads a recipe's sources into rows for training, for validation and to set aside."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dualcse_rs.data.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_sts
+from dualcse_rs.data.inli import InliRow, read_inli
+from dualcse_rs.data.named_rows import read_named_rows
+from dualcse_rs.data.snli import read_snli
+from dualcse_rs.training.recipe import Paths, Source
+
+_MOST_HELD_OUT = 2000
+
+
+@dataclass(frozen=True)
+class Example(InliRow):
+    """A row, and what labels say of a text that has no hypotheses."""
+
+    is_labelled: bool = False
+    labelled_implied: bool = False
+
+    @property
+    def implies(self) -> bool:
+        """Whether the premise means something other than what it says."""
+        return self.implied is not None or self.labelled_implied
+
+    @property
+    def is_bare(self) -> bool:
+        return not (self.is_labelled or self.hypotheses())
+
+
+@dataclass(frozen=True)
+class Split:
+    source: Source
+    train: list[Example]
+    validation: list[Example]
+    set_aside: list[Example]
+
+
+def text_key(text: str) -> str:
+    """Return what is left of a text without case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+def excluded_keys(entries: Iterable[str], paths: Paths) -> frozenset[str]:
+    """Return the keys of all texts of evaluation sets, each given as "format:path"."""
+    texts: list[str] = []
+    for entry in entries:
+        kind, _, written = entry.partition(":")
+        path = paths(written)
+        if kind == "sts":
+            tasks = (*STS_TASKS, STS_DEV)
+            texts += [t for task in tasks for a, b, _ in read_sts(path, task) for t in (a, b)]
+        elif kind == "beir":
+            collection = read_beir(path)
+            texts += [*collection.documents.values(), *collection.queries.values()]
+        elif kind in ("rows", "figqa"):
+            texts += [text for row in _read(kind, path) for text in _texts(row)]
+        else:
+            raise ValueError(f"exclude: {entry!r} must start with sts:, beir:, rows: or figqa:.")
+    return frozenset(map(text_key, texts))
+
+
+def read_split(source: Source, paths: Paths, excluded: frozenset[str]) -> Split:
+    rows = [row for file in source.files for row in _read(source.format, paths(file))]
+    if source.labels:
+        rows = _labelled(rows, paths(source.labels))
+    split = Split(source, [], [], [])
+    holdout = min(source.holdout, _MOST_HELD_OUT / max(len(rows), 1))
+    for group in contrast_groups(rows):
+        place = _place(group[0].premise)
+        if place < source.set_aside:
+            split.set_aside.extend(group)
+        else:
+            part = split.validation if place >= 1 - holdout else split.train
+            part.extend(_without(group, excluded) if excluded else group)
+    if source.validation:
+        split.validation.extend(_read(source.format, paths(source.validation)))
+    if len(split.train) < 2:
+        raise ValueError(
+            f"{', '.join(source.files)} leaves {len(split.train)} rows to train on. "
+            "Give more rows: a few hundred is a good start."
+        )
+    return split
+
+
+def contrast_groups(rows: list[Example]) -> Iterator[list[Example]]:
+    """Pair neighbouring rows whose meanings are each other's contradiction.
+
+    Such twins are each other's best negative, and one would give the other away in validation.
+    """
+    at = 0
+    while at < len(rows):
+        first, *others = pair = rows[at : at + 2]
+        are_twins = any(
+            first.contradiction and first.contradiction in (other.implied, other.explicit)
+            for other in others
+        )
+        yield pair if are_twins else [first]
+        at += 2 if are_twins else 1
+
+
+def _place(premise: str) -> float:
+    """Map a text evenly into [0, 1), so that its part depends on no seed and no other row."""
+    return int.from_bytes(hashlib.sha256(text_key(premise).encode()).digest()[:6], "big") / 2**48
+
+
+def _texts(row: InliRow) -> list[str]:
+    return [row.premise, *row.hypotheses().values()]
+
+
+def _without(rows: list[Example], excluded: frozenset[str]) -> Iterator[Example]:
+    return (row for row in rows if excluded.isdisjoint(map(text_key, _texts(row))))
+
+
+def _read(kind: str, path: Path) -> list[Example]:
+    if kind == "texts":
+        return [Example(row.required("text")) for row in read_named_rows(path, expect=["text"])]
+    if kind == "snli":
+        rows = read_snli(path)
+    else:
+        rows = read_figqa(path) if kind == "figqa" else read_inli(path)
+    return [Example(**vars(row)) for row in rows]
+
+
+def _labelled(rows: list[Example], path: Path) -> list[Example]:
+    """Keep the texts that have labels. Labels name a text by its hash, so they do not copy it."""
+    labels = {row.required("key"): row for row in read_named_rows(path, expect=["key", "topics"])}
+    return [
+        replace(
+            row,
+            topics=tuple(label.text("topics").split()),
+            is_labelled=True,
+            labelled_implied=label.text("implied") == "1",
+        )
+        for row in rows
+        if (label := labels.get(hashlib.sha256(row.premise.encode()).hexdigest()[:12]))
+    ]

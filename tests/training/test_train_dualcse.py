@@ -1,0 +1,132 @@
+"""Whole runs on tiny models."""
+
+import json
+import sys
+
+import dualcse_rs as dc
+import numpy as np
+import pytest
+from dualcse_rs.cli import main
+from dualcse_rs.data.inli import read_inli
+from dualcse_rs.evaluation.rte import evaluate_rte
+from dualcse_rs.training.dualcse import DualObjective, train_dualcse
+from dualcse_rs.training.recipe import Loss, Paths, Recipe
+from safetensors.numpy import load_file
+
+
+class Killed(BaseException):
+    pass
+
+
+class Watcher:
+    def __init__(self, kill_at=None):
+        self.kill_at, self.steps = kill_at, []
+
+    def note(self, message):
+        pass
+
+    def validated(self, step, loss, figures):
+        pass
+
+    def stepped(self, step, steps):
+        self.steps.append(step)
+        if step == self.kill_at:
+            raise Killed
+
+
+@pytest.fixture
+def train(backbones, toy_inli):
+    def run(output, watcher=None, family="bert", **settings):
+        defaults = {"model": str(backbones[family]), "learning_rate": 5e-3, "precision": "float32"}
+        recipe = Recipe(batch_size=16, **defaults | settings).with_data(toy_inli, None)
+        return train_dualcse(recipe, Paths(toy_inli, toy_inli), output, watcher or Watcher())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("encoder", "family"), [("cross", "bert"), ("bi", "roberta"), ("one-pass", "distilbert")]
+)
+def test_each_encoder_learns_with_the_papers_loss(train, toy_inli, tmp_path, encoder, family):
+    report = train(tmp_path, family=family, encoder=encoder, loss=Loss(), epochs=12, dropout=0)
+    assert report.before["data meaning@1"] < 50
+    assert report.after["data meaning@1"] > 80
+    assert report.after["data EIS"] > 90
+    model = dc.load(tmp_path)
+    saved = evaluate_rte(model, read_inli(toy_inli / "val.csv"), model.threshold)
+    assert saved.mean == pytest.approx(report.after["data RTE"])
+    assert saved.mean > report.before["data RTE"] + 10
+
+
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(train, tmp_path):
+    settings = {"max_steps": 20, "validate_every": 5, "dropout": 0.1}
+    train(tmp_path / "unbroken", **settings)
+    with pytest.raises(Killed):
+        train(tmp_path / "broken", Watcher(kill_at=13), **settings)
+    half_written = tmp_path / "broken/checkpoints/checkpoint-15"
+    half_written.mkdir()
+    (half_written / "trainer_state.json").write_text('{"global_st')
+    with pytest.raises(ValueError, match="unfinished run that differs in: seed"):
+        train(tmp_path / "broken", seed=1, **settings)
+
+    watcher = Watcher()
+    train(tmp_path / "broken", watcher, **settings)
+    assert watcher.steps == list(range(11, 21))
+    unbroken, resumed = (
+        load_file(tmp_path / f"{n}/model.safetensors") for n in ("unbroken", "broken")
+    )
+    for name, weights in unbroken.items():
+        np.testing.assert_array_equal(resumed[name], weights)
+
+
+def test_the_best_checkpoint_is_kept_not_the_last(train, tmp_path, monkeypatch):
+    scores, seen = iter([0, 1, 5, 2, 0]), []
+
+    def scripted(objective):
+        seen.append(objective.network.encode(["the soup took hours"]).implicit)
+        return {"score": next(scores)}
+
+    monkeypatch.setattr(DualObjective, "figures", scripted)
+    train(tmp_path, max_steps=7, validate_every=3)
+    saved = dc.load(tmp_path).encode("the soup took hours").implicit
+    assert [np.allclose(saved, vector, atol=1e-6) for vector in seen[:4]] == [
+        False,
+        False,
+        True,
+        False,
+    ]
+
+
+def test_bf16_trains_and_saves_float32(train, tmp_path):
+    report = train(tmp_path, precision="bf16", epochs=2)
+    assert report.after["data RTE"] > report.before["data RTE"]
+    assert {t.dtype.name for t in load_file(tmp_path / "model.safetensors").values()} == {"float32"}
+
+
+def test_a_folder_in_use_is_left_alone(train, tmp_path):
+    train(tmp_path / "model", max_steps=1)
+    with pytest.raises(FileExistsError, match="holds a trained model"):
+        train(tmp_path / "model", max_steps=1)
+    with pytest.raises(FileExistsError, match="new or empty folder"):
+        train(tmp_path, max_steps=1)
+
+
+def test_the_command_fine_tunes_the_bundled_model_on_plain_pairs(tmp_path, monkeypatch, capsys):
+    pairs = [
+        f"ticket {i} is a code {i % 3};{['billing', 'fraud', 'outage'][i % 3]}" for i in range(60)
+    ]
+    (tmp_path / "pairs.csv").write_text("\n".join(["Text;Meaning", *pairs]))
+    arguments = "dualcse train dualcse --data pairs.csv --output tuned --max-steps 2 --batch-size 8"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", arguments.split())
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    report = json.loads((tmp_path / "tuned/training.json").read_text())
+    figures = [f"{report[when]['data meaning@1']:.1f}" for when in ("before", "after")]
+    assert ["data", "meaning@1", *figures] in [
+        line.split() for line in capsys.readouterr().out.splitlines()
+    ]
+    tuned, bundled = dc.load(tmp_path / "tuned"), dc.load()
+    assert tuned.fingerprint != bundled.fingerprint
+    text = "The soup never came."
+    assert tuned.encode(text).implicit[0] @ bundled.encode(text).implicit[0] > 0.9
