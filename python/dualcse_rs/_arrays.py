@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 _FLOAT32 = np.dtype(np.float32)
+_PIECE_VALUES = 1 << 20
 
 
 def as_numpy(value: object, name: str) -> NDArray[Any]:
@@ -44,33 +45,39 @@ def _from_tensor(tensor: Any, name: str) -> Any:
 def as_vectors(value: object, name: str, ndims: tuple[int, ...]) -> Floats:
     """Return C-contiguous float32 rows with the same directions, copying only if needed."""
     array = as_numpy(value, name)
-    if array.dtype != _FLOAT32:
-        if array.dtype.kind not in "fiu":
-            found = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
-            hint = " Encode text first, with model.encode()." if array.dtype.kind in "US" else ""
-            raise TypeError(f"{name} must be an array of real numbers, not {found}.{hint}")
-        array = _to_float32(array)
+    if array.dtype.kind not in "fiu":
+        found = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
+        hint = " Encode text first, with model.encode()." if array.dtype.kind in "US" else ""
+        raise TypeError(f"{name} must be an array of real numbers, not {found}.{hint}")
     if array.ndim not in ndims:
         allowed = " or ".join(map(str, ndims))
         raise ValueError(f"{name} must have {allowed} axes, but its shape is {array.shape}.")
     if array.shape[-1] == 0:
         raise ValueError(f"{name} needs at least one dimension, but its shape is {array.shape}.")
     flags = array.flags
-    return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
+    if array.dtype == _FLOAT32 and flags.c_contiguous and flags.aligned:
+        return array
+    out = np.empty(array.shape, np.float32)
+    if out.size:
+        source, target = np.atleast_2d(array, out)
+        # In pieces, since NumPy does not notice Ctrl-C within a call.
+        step = max(_PIECE_VALUES // source[0].size, 1)
+        for start in range(0, len(source), step):
+            _convert(source[start : start + step], target[start : start + step])
+    return out
 
 
-def _to_float32(array: NDArray[Any]) -> Floats:
-    """Narrow an array, rescaling the rows that lie outside the range of float32."""
+def _convert(source: NDArray[Any], target: Floats) -> None:
+    """Copy rows as float32, rescaling those that lie outside its range."""
     with np.errstate(all="ignore"):
-        narrow = array.astype(np.float32, order="C")
-        if array.dtype.kind == "f" and array.itemsize > 4 and array.size and array.ndim:
-            peak = np.maximum(narrow.max(axis=-1), -narrow.min(axis=-1))
-            extreme = (peak < 1e-30) | np.isinf(peak)
+        target[...] = source
+        if source.dtype.kind == "f" and source.itemsize > 4:
+            squares = np.einsum("...d,...d->...", target, target)
+            extreme = (squares == 0) | np.isinf(squares)
             if extreme.any():
-                rows = array[extreme]
+                rows = source[extreme]
                 _, exponent = np.frexp(np.abs(rows).max(axis=-1, keepdims=True))
-                narrow[extreme] = np.ldexp(rows, -exponent)
-    return narrow
+                target[extreme] = np.ldexp(rows, -exponent)
 
 
 def as_mask(value: object, shapes: tuple[tuple[int, ...], ...]) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 
 from dualcse_rs import _core
 from dualcse_rs._arrays import as_count
@@ -28,7 +29,7 @@ def simd_path() -> str:
 
 
 def _apply_environment() -> None:
-    settings = {
+    settings: dict[str, Callable[[str], None]] = {
         "DUALCSE_NUM_THREADS": lambda value: set_num_threads(int(value)),
         "DUALCSE_SIMD": lambda value: _core.set_simd_path(value.lower()),
     }

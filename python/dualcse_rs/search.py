@@ -98,12 +98,11 @@ def topk(
     count, rows = len(vectors), len(views[0][1])
     if vectors.ndim == 2 and count * min(k, rows) > 1 << 26:
         # Raises MemoryError for a result that cannot fit, where Rust would end the process.
-        width = min(k, rows if kept is None else int(np.count_nonzero(kept)))
-        np.empty((count, width, _HIT_BYTES), np.uint8)
+        np.empty((count, _width(k, rows, kept), _HIT_BYTES), np.uint8)
     scores, indices, matched, counts = _core.search(vectors, views, k, min_score, kept)
     if vectors.ndim == 2:
-        width = counts[0] if count else min(k, rows if kept is None else np.count_nonzero(kept))
-        scores, indices = scores.reshape(count, width), indices.reshape(count, width)
+        shape = count, counts[0] if count else _width(k, rows, kept)
+        scores, indices = scores.reshape(shape), indices.reshape(shape)
     return Hits(scores, indices, matched, view)
 
 
@@ -130,6 +129,10 @@ def range_search(
 
 
 _Views = Sequence[tuple[str, Floats, Codes | None]]
+
+
+def _width(k: int, rows: int, kept: NDArray[np.uint8] | None) -> int:
+    return min(k, rows if kept is None else int(np.count_nonzero(kept)))
 
 
 def _arguments(

@@ -71,6 +71,11 @@ def test_nan_or_infinity_names_the_argument_and_row(call, first, second, pair, v
             call(*bad)
 
 
+def test_a_large_array_is_converted_whole(rng):
+    rows = rng.standard_normal((70_001, 33))
+    np.testing.assert_array_equal(dc.DualEmbeddings(rows, rows).explicit, rows.astype(np.float32))
+
+
 def test_nan_names_the_batch_or_the_view():
     bad = np.ones((3, 40_000, 8), np.float32)
     bad[2, [9000, 39_999]] = np.nan

@@ -9,7 +9,7 @@ use crate::{Error, Path, Result, pool};
 
 const POLL_MILLISECONDS: u64 = 50;
 /// Waking a thread pays only if it then has about this many cycles of work.
-const CYCLES_PER_THREAD: usize = 150_000;
+const CYCLES_PER_THREAD: usize = 70_000;
 
 /// The settings of a call.
 pub struct Context<'a> {

@@ -4,16 +4,27 @@ use std::ops::Range;
 
 use crate::simd::lanes::Fold;
 use crate::simd::path::kernel;
-use crate::simd::{LANES, Simd};
+use crate::simd::{LANES, Simd, prefetch_line};
 use crate::{Matrix, Result};
 
 /// Squared lengths in this range come from squares that neither overflowed nor lost digits.
-const SAFE_SQUARES: Range<f32> = 1e-24..1e30;
+pub const SAFE_SQUARES: Range<f32> = 1e-24..1e30;
 
 /// The products of each pair, summed by lane: lane `l` takes dimensions `l`, `l + 16` and so on.
 /// [`Fold::Sum`] then completes the dot product. The order never depends on `N`.
 #[inline(always)]
 pub fn lane_sums<S: Simd, const N: usize>(s: S, a: [&[f32]; N], b: [&[f32]; N]) -> [S::V; N] {
+    fetching_lane_sums(s, a, b, [])
+}
+
+/// As [`lane_sums`], while prefetching the rows `next` at an even pace.
+#[inline(always)]
+pub fn fetching_lane_sums<S: Simd, const N: usize, const M: usize>(
+    s: S,
+    a: [&[f32]; N],
+    b: [&[f32]; N],
+    next: [&[f32]; M],
+) -> [S::V; N] {
     let dim = a[0].len();
     for i in 0..N {
         assert!(a[i].len() == dim && b[i].len() == dim);
@@ -22,6 +33,9 @@ pub fn lane_sums<S: Simd, const N: usize>(s: S, a: [&[f32]; N], b: [&[f32]; N]) 
     let whole = dim / LANES * LANES;
     for step in 0..dim / LANES {
         let start = step * LANES;
+        for row in next {
+            prefetch_line(row.as_ptr().wrapping_add(start));
+        }
         for i in 0..N {
             // SAFETY: `start + LANES <= dim`, which is the length of every slice.
             let (a, b) = unsafe { (s.load_unchecked(a[i], start), s.load_unchecked(b[i], start)) };
@@ -29,6 +43,9 @@ pub fn lane_sums<S: Simd, const N: usize>(s: S, a: [&[f32]; N], b: [&[f32]; N]) 
         }
     }
     if whole < dim {
+        for row in next {
+            prefetch_line(row.as_ptr().wrapping_add(whole));
+        }
         for i in 0..N {
             let (a, b) = (s.load_partial(&a[i][whole..dim]), s.load_partial(&b[i][whole..dim]));
             sums[i] = s.mul_add(a, b, sums[i]);

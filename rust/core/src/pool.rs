@@ -1,9 +1,13 @@
 //! The helper threads of this process.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
+
+const LINGER: Duration = Duration::from_micros(200);
 
 struct Process {
     id: u32,
@@ -48,6 +52,22 @@ impl Drop for Release<'_> {
     }
 }
 
+/// Keeps a helper awake for a moment, ready for the next of a series of calls.
+fn linger() {
+    thread_local!(static LINGERING: Cell<bool> = const { Cell::new(false) });
+    if LINGERING.replace(true) {
+        return;
+    }
+    let mut since = Instant::now();
+    while since.elapsed() < LINGER {
+        match rayon_core::yield_now() {
+            Some(Yield::Executed) => since = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    LINGERING.set(false);
+}
+
 /// Runs `work` on the calling thread and on up to `helpers` of a pool of `size` threads.
 ///
 /// Only idle helpers are taken, so a short call never queues behind another thread's long one.
@@ -66,6 +86,7 @@ pub fn share(size: usize, helpers: usize, work: &(dyn Fn() + Sync)) {
             scope.spawn(|_| {
                 let _running = Release(&running, 1);
                 work();
+                rayon_core::spawn(linger);
             });
         }
         work();

@@ -8,7 +8,7 @@ use crate::aligned::Aligned;
 use crate::dot::{inverse_lengths, normalize_extreme, normalize_range, padded};
 use crate::simd::lanes::clamp_cosine;
 use crate::simd::path::kernel;
-use crate::simd::{LANES, Simd};
+use crate::simd::{BYTES, LANES, Simd};
 use crate::tile::{Ahead, MAX_ROWS, PANEL_SUMS, multiply, pack_panel};
 use crate::{Matrix, Result};
 
@@ -51,6 +51,7 @@ pub struct Block {
     panel_count: usize,
     units: Aligned<f32>,
     sums: Aligned<f32>,
+    ahead: Ahead,
 }
 
 impl Block {
@@ -80,7 +81,6 @@ impl Block {
         let dim = matrix.dim();
         let sums = self.sums.scratch(self.panel_count * PANEL_SUMS);
         let units = self.units.scratch(MAX_ROWS * dim);
-        let bytes_per_step = (4 * S::FLOAT_ROWS).div_ceil(self.panel_count.div_ceil(S::PANELS));
         for first in rows.clone().step_by(S::FLOAT_ROWS) {
             let strip = first..(first + S::FLOAT_ROWS).min(rows.end);
             let id = |i: usize| (first + i).min(strip.end - 1);
@@ -98,10 +98,13 @@ impl Block {
                     }
                 }
             }
-            let next = matrix.span(strip.end..strip.end).as_ptr().cast();
-            let ahead = Ahead { start: next, bytes_per_step };
+            self.ahead.clear();
+            let next = matrix.span(strip.end..strip.end + S::FLOAT_ROWS).as_ptr_range();
+            for base in (next.start.addr()..next.end.addr()).step_by(LANES * BYTES) {
+                self.ahead.push(base, &std::array::from_fn(|line| line * BYTES));
+            }
             let words = values.map(cast_slice);
-            multiply::<S, false>(s, &words, &self.panels, ahead, cast_slice_mut(sums));
+            multiply::<S, false>(s, &words, &self.panels, &mut self.ahead, cast_slice_mut(sums));
             ending(&Strip { rows: strip, sums, inverse_lengths: inverses })?;
         }
         Ok(())

@@ -12,11 +12,49 @@ pub const MAX_ROWS: usize = 8;
 /// The words of results for each panel: a vector for each row.
 pub const PANEL_SUMS: usize = MAX_ROWS * LANES;
 
-/// Memory to prefetch a little at each step, so that fetching overlaps with arithmetic.
-#[derive(Clone, Copy)]
+/// Addresses that the product prefetches, one every two steps, so that fetching what comes next
+/// overlaps with arithmetic.
+#[derive(Default)]
 pub struct Ahead {
-    pub start: *const u8,
-    pub bytes_per_step: usize,
+    lines: Vec<usize>,
+    len: usize,
+    done: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.len, self.done) = (0, 0);
+    }
+
+    /// Adds the addresses `base + offsets[i]`.
+    #[inline(always)]
+    pub fn push(&mut self, base: usize, offsets: &[usize; LANES]) {
+        self.reserve(self.len + LANES);
+        let lines = &mut self.lines[self.len..][..LANES];
+        for i in 0..LANES {
+            lines[i] = base + offsets[i];
+        }
+        self.len += LANES;
+    }
+
+    /// The next `count` addresses. Past the last come stale ones, which do no harm.
+    #[inline(always)]
+    fn take(&mut self, count: usize) -> &[usize] {
+        let start = self.done.min(self.len);
+        self.done += count;
+        self.reserve(start + count);
+        &self.lines[start..][..count]
+    }
+
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) {
+        if self.lines.len() < len {
+            // An address that is not mapped would cost a walk of the page tables each time.
+            let idle = std::ptr::from_ref(self).addr();
+            self.lines.resize(len, idle);
+        }
+    }
 }
 
 /// Packs up to sixteen `rows`, `stride` words apart, as one panel. Missing columns are zero.
@@ -46,7 +84,7 @@ pub fn multiply<S: Simd, const BYTES: bool>(
     s: S,
     rows: &[&[u32]; MAX_ROWS],
     panels: &[u32],
-    mut ahead: Ahead,
+    ahead: &mut Ahead,
     out: &mut [u32],
 ) {
     let panel_len = rows[0].len() * LANES;
@@ -58,10 +96,10 @@ pub fn multiply<S: Simd, const BYTES: bool>(
             // A lone panel is bound by loads, so four go as two and two.
             done += match count - done {
                 left if S::PANELS == 1 || left == 1 => {
-                    tile::<S, BYTES, 1>(s, rows, panels, &mut ahead, out)
+                    tile::<S, BYTES, 1>(s, rows, panels, ahead, out)
                 }
-                2 | 4 => tile::<S, BYTES, 2>(s, rows, panels, &mut ahead, out),
-                _ => tile::<S, BYTES, 3>(s, rows, panels, &mut ahead, out),
+                2 | 4 => tile::<S, BYTES, 2>(s, rows, panels, ahead, out),
+                _ => tile::<S, BYTES, 3>(s, rows, panels, ahead, out),
             };
         }
     })
@@ -80,12 +118,10 @@ fn tile<S: Simd, const BYTES: bool, const P: usize>(
     let steps = rows[0].len();
     assert!(panels.len() >= P * steps * LANES && rows.iter().all(|row| row.len() == steps));
     let out = &mut out[..P * PANEL_SUMS];
+    let lines = ahead.take(steps.div_ceil(2));
     let mut sums = [[s.zero(); P]; MAX_ROWS];
     for step in 0..steps {
-        if !BYTES {
-            prefetch_line(ahead.start);
-            ahead.start = ahead.start.wrapping_add(ahead.bytes_per_step);
-        }
+        prefetch_line(std::ptr::without_provenance::<u8>(lines[step / 2]));
         let mut columns = [s.zero(); P];
         for p in 0..P {
             // SAFETY: the assertion above covers `P` panels of `steps` vectors.

@@ -46,17 +46,34 @@ impl Hit {
     }
 }
 
+/// Up to this `k`, a sorted list beats a heap, since inserting needs no branches.
+const MAX_LISTED: usize = 32;
+/// Less than any real hit.
+const VACANT: Hit = Hit(0);
+
+enum Kept {
+    /// Exactly `k` places, best first.
+    List(Vec<Hit>),
+    /// At most `k`, with the worst on top.
+    Heap(BinaryHeap<Reverse<Hit>>),
+}
+
 pub struct Best {
     k: usize,
     /// The least hit that can still enter. It only rises, so a stale value is safe.
     least: AtomicU64,
-    hits: Mutex<BinaryHeap<Reverse<Hit>>>,
+    kept: Mutex<Kept>,
 }
 
 impl Best {
     pub fn new(k: usize, min_score: f32) -> Self {
         let least = AtomicU64::new(u64::from(ordered(min_score)) << 32);
-        Self { k, least, hits: Mutex::new(BinaryHeap::with_capacity(k.min(128))) }
+        let kept = if k <= MAX_LISTED {
+            Kept::List(vec![VACANT; k])
+        } else {
+            Kept::Heap(BinaryHeap::new())
+        };
+        Self { k, least, kept: Mutex::new(kept) }
     }
 
     /// The least score with which `first_row`, or a later row, can still enter.
@@ -73,27 +90,43 @@ impl Best {
 
     /// Keeps those of `hits` that are among the best. A row must be offered only once.
     pub fn offer(&self, hits: &[Hit]) {
-        let mut kept = self.hits.lock().unwrap_or_else(PoisonError::into_inner);
-        for &hit in hits {
-            if kept.len() < self.k {
-                kept.push(Reverse(hit));
-            } else if let Some(mut worst) = kept.peek_mut()
-                && hit > worst.0
-            {
-                worst.0 = hit;
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let kth = match &mut *kept {
+            Kept::List(list) => {
+                for &(mut hit) in hits {
+                    for place in list.iter_mut() {
+                        (*place, hit) = (Hit(place.0.max(hit.0)), Hit(place.0.min(hit.0)));
+                    }
+                }
+                list[self.k - 1]
             }
-        }
-        if kept.len() == self.k
-            && let Some(Reverse(worst)) = kept.peek()
-        {
-            self.least.store(worst.0 + 1, Relaxed);
+            Kept::Heap(heap) => {
+                for &hit in hits {
+                    if heap.len() < self.k {
+                        heap.push(Reverse(hit));
+                    } else if let Some(mut worst) = heap.peek_mut()
+                        && hit > worst.0
+                    {
+                        worst.0 = hit;
+                    }
+                }
+                heap.peek().filter(|_| heap.len() == self.k).map_or(VACANT, |worst| worst.0)
+            }
+        };
+        if kth != VACANT {
+            self.least.store(kth.0 + 1, Relaxed);
         }
     }
 
     /// The hits, best first.
     pub fn into_sorted(self) -> Vec<Hit> {
-        let mut hits = self.hits.into_inner().unwrap_or_else(PoisonError::into_inner).into_vec();
-        hits.sort_unstable();
-        hits.into_iter().map(|Reverse(hit)| hit).collect()
+        match self.kept.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            Kept::List(list) => list.into_iter().filter(|&hit| hit != VACANT).collect(),
+            Kept::Heap(heap) => {
+                let mut hits = heap.into_vec();
+                hits.sort_unstable();
+                hits.into_iter().map(|Reverse(hit)| hit).collect()
+            }
+        }
     }
 }

@@ -5,12 +5,12 @@ use super::rows::{Candidate, Rows};
 use super::{Batch, View};
 use crate::Result;
 use crate::aligned::Aligned;
-use crate::dot::{cosines, four_from, lane_sums, normalize, padded};
+use crate::dot::{cosines, fetching_lane_sums, four_from, lane_sums, normalize, padded};
 use crate::simd::lanes::{Fold, clamp_cosine, first_lanes, set_bits};
 use crate::simd::path::kernel;
 use crate::simd::{LANES, Simd, prefetch};
 
-const AHEAD_ROWS: usize = 8;
+const AHEAD_ROWS: usize = 4;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -93,16 +93,16 @@ pub fn score_all<S: Simd>(
             // The first query is scored as rows arrive, so that memory is never left idle.
             let mut first_sums = [s.zero(); 4];
             for quarter in 0..4 {
-                let start = index * LANES + 4 * quarter + AHEAD_ROWS;
-                for &row in rows.upcoming(start..start + 4) {
-                    prefetch(corpus.vectors.row(row as usize));
-                }
+                let next = rows.after(index * LANES + 4 * quarter + AHEAD_ROWS);
+                let next = corpus.vectors.four_rows(four_from(next, 0));
                 let (part, rest) = spare.split_at_mut(len);
                 spare = rest;
                 quarters[quarter] = corpus.units(s, four_from(group, 4 * quarter), part)?;
-                if queries.count % 4 != 0 {
-                    first_sums[quarter] =
-                        Fold::Sum.four(s, lane_sums(s, quarters[quarter], [queries.unit(0); 4]));
+                if queries.count % 4 == 0 {
+                    next.into_iter().for_each(prefetch);
+                } else {
+                    let sums = fetching_lane_sums(s, quarters[quarter], [queries.unit(0); 4], next);
+                    first_sums[quarter] = Fold::Sum.four(s, sums);
                 }
             }
             let mut query = 0;

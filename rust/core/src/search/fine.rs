@@ -7,15 +7,16 @@ use super::rows::{Candidate, Rows};
 use super::{Batch, View};
 use crate::Result;
 use crate::aligned::Aligned;
-use crate::codes::Plane;
+use crate::codes::{AHEAD_ROWS, Group, Layout, Plane};
 use crate::dot::{normalize, padded};
-use crate::quantize::{Quantized, ROW_LIMIT, quantize};
+use crate::quantize::{ROW_LIMIT, quantize};
 use crate::simd::lanes::{first_lanes, set_bits};
 use crate::simd::path::kernel;
 use crate::simd::{BYTES, LANES, Simd, prefetch};
 use crate::tile::{Ahead, MAX_ROWS, PANEL_SUMS, multiply};
 
-const AHEAD_ROWS: usize = 16;
+/// More candidates than this in a block share their rows, so fetching each would be waste.
+const PREFETCHED_CANDIDATES: usize = 64;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -23,6 +24,7 @@ pub struct Scratch {
     units: Aligned<f32>,
     bytes: Aligned<u8>,
     sums: Aligned<u32>,
+    ahead: Ahead,
 }
 
 /// Adds to `out` every pair that the codes cannot rule out, row by row.
@@ -37,43 +39,56 @@ pub fn filter<S: Simd>(
 ) -> Result<()> {
     let (count, dim) = (batch.queries.count, batch.queries.dim);
     let coded = batch.queries.coded(s, false);
-    let stride = dim.next_multiple_of(BYTES);
-    let bytes = scratch.bytes.scratch(MAX_ROWS * stride + BYTES);
+    let stride = dim.next_multiple_of(BYTES) + BYTES;
+    let bytes = scratch.bytes.scratch((LANES + MAX_ROWS) * stride);
     let sums = scratch.sums.scratch(count.div_ceil(LANES) * PANEL_SUMS);
-    let floors = &mut scratch.floors;
+    let (floors, ahead) = (&mut scratch.floors, &mut scratch.ahead);
     floors.clear();
     floors.extend(batch.best.iter().map(|best| best.floor(rows.now[0])));
-    floors.resize(coded.scales.len(), 0.0);
+    floors.resize(coded.scales.len(), f32::INFINITY);
     kernel!(s, {
-        for (index, group) in rows.now.chunks(S::BYTE_ROWS).enumerate() {
-            let start = index * S::BYTE_ROWS + AHEAD_ROWS;
-            let upcoming = rows.upcoming(start..start + S::BYTE_ROWS);
-            let facts = code_rows(s, view, group, upcoming, &mut scratch.units, bytes)?;
-            let words = cast_slice::<u8, u32>(bytes);
-            let words = std::array::from_fn(|i| &words[i * stride / 4..][..dim.div_ceil(4)]);
-            let ahead = Ahead { start: std::ptr::null(), bytes_per_step: 0 };
-            multiply::<S, true>(s, &words, &coded.words, ahead, cast_slice_mut(sums));
-            for (panel, sums) in sums.as_chunks::<PANEL_SUMS>().0.iter().enumerate() {
-                let first = panel * LANES;
-                let scale = s.load(&coded.scales[first..]);
-                let query = Side { scale, error: s.load(&coded.errors[first..]) };
-                let (floor, offset) = (s.load(&floors[first..]), s.load(&coded.offsets[first..]));
-                let mut open = [0; MAX_ROWS];
-                for i in 0..S::BYTE_ROWS {
-                    let product = s.add_i32(s.load(&sums[i * LANES..]), offset);
-                    let row = Side {
-                        scale: s.splat(facts[i].scale),
-                        error: s.splat(facts[i].fine_error),
-                    };
-                    let bound = upper_bound(s, product, query, row);
-                    open[i] = !s.less(bound, floor) & first_lanes(count - first);
-                }
-                if open != [0; MAX_ROWS] {
-                    for (&row, lanes) in group.iter().zip(open) {
-                        out.extend(
-                            set_bits(lanes)
-                                .map(|lane| Candidate { row, query: (first + lane) as u32 }),
-                        );
+        for (index, ids) in rows.now.chunks(LANES).enumerate() {
+            let upcoming = rows.after(index * LANES + AHEAD_ROWS);
+            let facts = code_rows(s, view, ids, upcoming, &mut scratch.units, ahead, bytes)?;
+            for top in (0..ids.len()).step_by(S::BYTE_ROWS) {
+                let words = cast_slice::<u8, u32>(&bytes[top * stride..]);
+                let words = std::array::from_fn(|i| &words[i * stride / 4..][..dim.div_ceil(4)]);
+                multiply::<S, true>(s, &words, &coded.words, ahead, cast_slice_mut(sums));
+                let (scales, errors) =
+                    (&facts.scale[top..][..S::BYTE_ROWS], &facts.error[top..][..S::BYTE_ROWS]);
+                for (panel, sums) in sums.as_chunks::<PANEL_SUMS>().0.iter().enumerate() {
+                    let first = panel * LANES;
+                    let scale = s.load(&coded.scales[first..]);
+                    let query = Side { scale, error: s.load(&coded.errors[first..]) };
+                    let (floor, offset) =
+                        (s.load(&floors[first..]), s.load(&coded.offsets[first..]));
+                    let (mut bounds, mut highest) = ([s.zero(); MAX_ROWS], s.splat(f32::MIN));
+                    for i in 0..S::BYTE_ROWS {
+                        let product = s.add_i32(s.load(&sums[i * LANES..]), offset);
+                        let row = Side { scale: s.splat(scales[i]), error: s.splat(errors[i]) };
+                        bounds[i] = upper_bound(s, product, query, row);
+                        highest = s.max(bounds[i], highest);
+                    }
+                    if s.less(highest, floor) == u16::MAX {
+                        continue;
+                    }
+                    // Four rows' lanes share a word, since each loop over bits ends in a
+                    // mispredicted branch.
+                    for four in (0..S::BYTE_ROWS).step_by(4) {
+                        let mut open = 0_u64;
+                        for i in 0..(S::BYTE_ROWS - four).min(4) {
+                            let lanes =
+                                !s.less(bounds[four + i], floor) & first_lanes(count - first);
+                            open |= u64::from(lanes) << (i * LANES);
+                        }
+                        for bit in set_bits(open) {
+                            if let Some(&row) = ids.get(top + four + bit / LANES) {
+                                if out.len() < PREFETCHED_CANDIDATES {
+                                    prefetch(view.vectors.row(row as usize));
+                                }
+                                out.push(Candidate { row, query: (first + bit % LANES) as u32 });
+                            }
+                        }
                     }
                 }
             }
@@ -82,7 +97,7 @@ pub fn filter<S: Simd>(
     })
 }
 
-/// Writes the codes of `rows`, unpacked or made on the spot, each from a cache line on.
+/// Writes the codes of up to sixteen `rows`, unpacked or made on the spot.
 #[inline(always)]
 fn code_rows<S: Simd>(
     s: S,
@@ -90,30 +105,41 @@ fn code_rows<S: Simd>(
     rows: &[u32],
     upcoming: &[u32],
     units: &mut Aligned<f32>,
+    ahead: &mut Ahead,
     out: &mut [u8],
-) -> Result<[Quantized; MAX_ROWS]> {
+) -> Result<Side<[f32; LANES]>> {
     let dim = view.vectors.dim();
-    let stride = dim.next_multiple_of(BYTES);
-    let mut facts = [Quantized::default(); MAX_ROWS];
+    let stride = dim.next_multiple_of(BYTES) + BYTES;
     if let Some(codes) = &view.codes {
-        for (i, &row) in rows.iter().enumerate() {
-            if let Some(&next) = upcoming.get(i) {
-                codes.prefetch(Plane::High, next);
-                codes.prefetch(Plane::Low, next);
-                codes.prefetch_facts(next);
-            }
-            codes.unpack(s, row, &mut out[i * stride..]);
-            facts[i] = codes.facts(row);
+        return Ok(match codes.run(rows) {
+            Some(group) => unpack(s, &group, ahead, stride, out),
+            None => unpack(s, &codes.scattered(rows, upcoming), ahead, stride, out),
+        });
+    }
+    let mut facts = Side { scale: [0.0; LANES], error: [0.0; LANES] };
+    let units = units.scratch(rows.len() * padded(dim));
+    normalize(s, &view.vectors, rows, units)?;
+    for (i, unit) in units.chunks(padded(dim)).enumerate() {
+        if let Some(&next) = upcoming.get(i) {
+            prefetch(view.vectors.row(next as usize));
         }
-    } else {
-        let units = units.scratch(rows.len() * padded(dim));
-        normalize(s, &view.vectors, rows, units)?;
-        for (i, unit) in units.chunks(padded(dim)).enumerate() {
-            if let Some(&next) = upcoming.get(i) {
-                prefetch(view.vectors.row(next as usize));
-            }
-            facts[i] = quantize::<S, false>(s, unit, dim, ROW_LIMIT, &mut out[i * stride..]);
-        }
+        let coded = quantize::<S, false>(s, unit, dim, ROW_LIMIT, &mut out[i * stride..]);
+        (facts.scale[i], facts.error[i]) = (coded.scale, coded.fine_error);
     }
     Ok(facts)
+}
+
+#[inline(always)]
+fn unpack<S: Simd>(
+    s: S,
+    group: &Group<impl Layout>,
+    ahead: &mut Ahead,
+    stride: usize,
+    out: &mut [u8],
+) -> Side<[f32; LANES]> {
+    group.prefetch_rest(&[Plane::High, Plane::Low]);
+    group.list_upcoming(ahead);
+    group.unpack(s, stride, out);
+    let (scale, error) = group.facts(s, Plane::Low);
+    Side { scale: s.to_array(scale), error: s.to_array(error) }
 }

@@ -7,6 +7,7 @@ mod best;
 mod coarse;
 mod exact;
 mod fine;
+mod plain;
 mod queries;
 mod rows;
 mod scan;
@@ -29,6 +30,7 @@ use crate::{Context, Matrix, Result};
 const BATCH_BYTES: usize = 192 << 10;
 /// Below this many rows, threads split the queries, so that they need not share their hits.
 const SMALL_CORPUS: usize = 8192;
+const SORTED_PER_TASK: usize = 4096;
 
 /// One vector for each row of a corpus.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +82,7 @@ pub fn search(
     let kept = wanted.mask.map_or(rows, rows::count_kept);
     let (count, dim) = (queries.rows(), queries.dim());
     let pair_cycles = if views[0].codes.is_some() { dim / 128 + 1 } else { dim / 32 + 1 };
-    let threads = context.threads_for((kept * views.len() + 1000) * (count + 8), pair_cycles);
+    let threads = context.threads_for((kept * views.len() + 1000) * (count + 16), pair_cycles);
     let split_queries = kept < SMALL_CORPUS && count >= LANES * threads;
     let (outer, inner) = if split_queries { (threads, 1) } else { (1, threads) };
     let batches = count.div_ceil((BATCH_BYTES / dim).clamp(48, 512)).next_multiple_of(outer);
@@ -134,13 +136,13 @@ impl Job<'_> {
         self.context.for_each(self.threads, chunks, |scanner: &mut Scanner, index| {
             scanner.scan(s, &batch, nth_run(index, chunk, rows))
         })?;
-        let threads = self.context.threads_for(out.len(), 50 * k.min(self.kept)).min(self.threads);
-        if k <= 1000 {
-            out.iter_mut().zip(batch.best).for_each(|(out, best)| *out = best.into_sorted());
-            return Ok(());
-        }
-        self.context.for_each(threads, out.iter_mut().zip(batch.best), |(), (out, best)| {
-            *out = best.into_sorted();
+        let threads = self.context.threads_for(out.len(), 30 * k.min(self.kept)).min(self.threads);
+        let mut best = batch.best.into_iter();
+        let run = (SORTED_PER_TASK / k).max(1);
+        let tasks =
+            out.chunks_mut(run).map(|out| (out, best.by_ref().take(run).collect::<Vec<_>>()));
+        self.context.for_each(threads, tasks, |(), (out, best)| {
+            out.iter_mut().zip(best).for_each(|(out, best)| *out = best.into_sorted());
             Ok(())
         })
     }
@@ -149,7 +151,7 @@ impl Job<'_> {
     /// notice an interrupt.
     fn chunk_rows(&self, queries: usize) -> usize {
         let most = ((1 << 27) / (queries * self.queries.dim())).clamp(64, 8192);
-        let share = if self.threads == 1 { self.kept } else { self.kept / (16 * self.threads) };
+        let share = if self.threads == 1 { self.kept } else { self.kept / (8 * self.threads) };
         let spread = self.views[0].vectors.rows().div_ceil(self.kept.max(1)).clamp(1, 128);
         (share.clamp(64, most) * spread).next_multiple_of(64)
     }

@@ -55,11 +55,10 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// The rows at `positions`, as far as there are any.
+    /// The rows from `position` on, or else the last row.
     #[inline(always)]
-    pub fn upcoming(&self, positions: Range<usize>) -> &[u32] {
-        let len = self.onward.len();
-        &self.onward[positions.start.min(len)..positions.end.min(len)]
+    pub fn after(&self, position: usize) -> &[u32] {
+        &self.onward[position.min(self.onward.len() - 1)..]
     }
 }
 

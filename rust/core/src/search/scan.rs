@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::queries::MAX_CODED_DIM;
 use super::rows::{Candidate, Rows, select};
-use super::{Batch, View, coarse, exact, fine};
+use super::{Batch, View, coarse, exact, fine, plain};
 use crate::Result;
-use crate::simd::{Simd, prefetch};
+use crate::simd::Simd;
 
 /// Coding a plain array on the spot pays from this many queries on.
 const MIN_QUERIES_TO_CODE: usize = 13;
@@ -21,7 +21,7 @@ pub struct Scanner {
     /// For each view, the blocks still to score without a filter, and the length of that pause.
     pauses: [(usize, usize); 2],
     candidates: Vec<Candidate>,
-    coarse: coarse::Scratch,
+    coarse: [coarse::Left; coarse::MAX_QUERIES],
     fine: fine::Scratch,
     exact: exact::Scratch,
 }
@@ -30,7 +30,7 @@ impl Scanner {
     pub fn scan<S: Simd>(&mut self, s: S, batch: &Batch, chunk: Range<usize>) -> Result<()> {
         let mut ids = std::mem::take(&mut self.ids);
         select(chunk, batch.mask, &mut ids);
-        let longest = if batch.queries.count <= coarse::MAX_QUERIES { 512 } else { 128 };
+        let longest = if batch.queries.count <= coarse::MAX_QUERIES { 1024 } else { 256 };
         for view in 0..batch.views.len() {
             let mut onward = &ids[..];
             while !onward.is_empty() {
@@ -59,6 +59,7 @@ impl Scanner {
             Some(codes) if queries <= coarse::MAX_QUERIES => {
                 coarse::filter(s, batch, codes, rows, &mut self.coarse, candidates);
             }
+            None if queries == 1 => plain::filter(s, batch, &corpus.vectors, rows, candidates),
             _ => fine::filter(s, batch, corpus, rows, &mut self.fine, candidates)?,
         }
         // A lone pair costs about five pairs of a tile, and either way a row must be read.
@@ -68,13 +69,11 @@ impl Scanner {
             return exact::score_all(s, batch, view, rows, &mut self.exact);
         }
         *pause = 0;
-        for candidate in candidates.iter().take(8) {
-            prefetch(corpus.vectors.row(candidate.row as usize));
-        }
         exact::score_candidates(s, batch, view, candidates, &mut self.exact)
     }
 }
 
 fn can_filter(view: &View, queries: usize) -> bool {
-    view.vectors.dim() <= MAX_CODED_DIM && (view.codes.is_some() || queries >= MIN_QUERIES_TO_CODE)
+    view.vectors.dim() <= MAX_CODED_DIM
+        && (view.codes.is_some() || queries == 1 || queries >= MIN_QUERIES_TO_CODE)
 }

@@ -53,7 +53,17 @@ impl Fold {
         self.two(s, self.two(s, a, b), self.two(s, c, d))
     }
 
-    /// Combines all lanes of each vector, in the same order as two rounds of [`Self::four`].
+    /// Combines all lanes of each vector into one lane of the result.
+    #[inline(always)]
+    pub fn sixteen<S: Simd>(self, s: S, vectors: &[S::V; LANES]) -> S::V {
+        let mut quarters = [s.zero(); 4];
+        for i in 0..4 {
+            quarters[i] = self.four(s, vectors.as_chunks().0[i]);
+        }
+        self.four(s, quarters)
+    }
+
+    /// Combines all lanes of each vector, in the same order as [`Self::sixteen`].
     #[inline(always)]
     pub fn totals<S: Simd>(self, s: S, vectors: [S::V; 4]) -> [f32; 4] {
         let lanes = s.to_array(self.four(s, [self.four(s, vectors); 4]));

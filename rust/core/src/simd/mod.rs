@@ -100,6 +100,17 @@ pub trait Simd: Copy + Send + Sync {
         bytemuck::cast_slice_mut::<T, u8>(out)[..BYTES].copy_from_slice(bytemuck::bytes_of(&a));
     }
 
+    /// Overwrites the 64 bytes from `out[start]` on.
+    ///
+    /// # Safety
+    /// They must lie within `out`.
+    #[inline(always)]
+    unsafe fn store_unchecked(self, a: Self::V, out: &mut [u8], start: usize) {
+        debug_assert!(start + BYTES <= out.len());
+        // SAFETY: the caller keeps the write in bounds.
+        unsafe { out.as_mut_ptr().add(start).cast::<Self::V>().write_unaligned(a) }
+    }
+
     #[inline(always)]
     fn to_array(self, a: Self::V) -> [f32; LANES] {
         bytemuck::cast(a)

@@ -11,12 +11,16 @@
 //! Byte `j` of a plane holds dimension `j` in its low bits and `half + j` in its high bits.
 //! Numbers are little-endian. A row's bytes depend on that row alone.
 
+mod read;
+
+pub use read::{AHEAD_ROWS, Codes, Group, Layout, Plane};
+
 use crate::aligned::Aligned;
 use crate::dot::{normalize_range, padded};
 use crate::error::ensure;
 use crate::quantize::{Quantized, ROW_LIMIT, quantize};
 use crate::simd::path::{dispatch, kernel};
-use crate::simd::{BYTES, LANES, Simd, prefetch, prefetch_line};
+use crate::simd::{BYTES, LANES, Simd};
 use crate::{Context, Matrix, Result};
 
 /// Changes whenever the layout or the meaning of the codes does.
@@ -39,90 +43,6 @@ fn check_len(vectors: &Matrix, len: usize) -> Result<()> {
     let (rows, dim, needed) = (vectors.rows(), vectors.dim(), codes_len(vectors));
     ensure!(len == needed, "the codes of {rows} rows of {dim} take {needed} bytes, not {len}.");
     Ok(())
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Plane {
-    High,
-    Low,
-}
-
-/// Borrowed codes. Whatever the bytes hold, reading them is safe.
-#[derive(Clone, Copy, Debug)]
-pub struct Codes<'a> {
-    /// Each runs to the end of all codes, so whole vectors can be read from its last row.
-    planes: [&'a [u8]; 2],
-    facts: &'a [[u8; FACT_BYTES]],
-    half: usize,
-}
-
-impl<'a> Codes<'a> {
-    pub fn new(vectors: &Matrix, bytes: &'a [u8]) -> Result<Self> {
-        check_len(vectors, bytes.len())?;
-        let plane = plane_len(vectors.rows(), vectors.dim());
-        let facts = bytes[2 * plane..].as_chunks().0;
-        Ok(Self { planes: [bytes, &bytes[plane..]], facts, half: vectors.dim().div_ceil(2) })
-    }
-
-    /// A row of a plane, and whatever follows it up to whole vectors.
-    #[inline(always)]
-    pub fn row(&self, plane: Plane, row: u32) -> &'a [u8] {
-        &self.planes[plane as usize][row as usize * self.half..]
-            [..self.half.next_multiple_of(BYTES)]
-    }
-
-    #[inline(always)]
-    pub fn prefetch(&self, plane: Plane, row: u32) {
-        prefetch(&self.planes[plane as usize][row as usize * self.half..][..self.half]);
-    }
-
-    #[inline(always)]
-    pub fn prefetch_facts(&self, row: u32) {
-        prefetch_line(self.facts.as_ptr().wrapping_add(row as usize));
-    }
-
-    #[inline(always)]
-    pub fn facts(&self, row: u32) -> Quantized {
-        let bits = u64::from_le_bytes(self.facts[row as usize]);
-        Quantized {
-            scale: f32::from_bits(bits as u32),
-            fine_error: f32::from_bits(((bits >> 32) as u32) << 16),
-            coarse_error: f32::from_bits(((bits >> 48) as u32) << 16),
-        }
-    }
-
-    /// The scales of up to sixteen rising `rows`, and the words that hold their two errors.
-    #[inline(always)]
-    pub fn gather_facts<S: Simd>(&self, s: S, rows: &[u32]) -> (S::V, S::V) {
-        let mut gathered = [[0; FACT_BYTES]; LANES];
-        let facts = if rows.len() == LANES && rows[LANES - 1] - rows[0] == LANES as u32 - 1 {
-            &self.facts[rows[0] as usize..][..LANES]
-        } else {
-            for (fact, &row) in gathered.iter_mut().zip(rows) {
-                *fact = self.facts[row as usize];
-            }
-            &gathered
-        };
-        s.unzip(s.load(facts), s.load(&facts[LANES / 2..]))
-    }
-
-    /// Joins the planes of `row` into whole codes. It may write 64 bytes past them.
-    #[inline(always)]
-    pub fn unpack<S: Simd>(&self, s: S, row: u32, out: &mut [u8]) {
-        let high = self.row(Plane::High, row).as_chunks::<BYTES>().0;
-        let low = self.row(Plane::Low, row).as_chunks::<BYTES>().0;
-        let (bottom, top) = (s.splat_i32(0x0f0f_0f0f), s.splat_i32(!0x0f0f_0f0f));
-        let first = &mut out.as_chunks_mut::<BYTES>().0[..high.len()];
-        for i in 0..high.len() {
-            let (high, low) = (s.shift_left(s.load(&high[i]), 4), s.load(&low[i]));
-            s.store(s.or(s.and(high, top), s.and(low, bottom)), &mut first[i]);
-        }
-        let second = &mut out[self.half..].as_chunks_mut::<BYTES>().0[..high.len()];
-        for i in 0..high.len() {
-            let (high, low) = (s.load(&high[i]), s.shift_right(s.load(&low[i]), 4));
-            s.store(s.or(s.and(high, top), s.and(low, bottom)), &mut second[i]);
-        }
-    }
 }
 
 fn pack_facts(facts: Quantized) -> [u8; FACT_BYTES] {
