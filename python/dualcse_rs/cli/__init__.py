@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from .. import __version__
 from . import embed, evaluate, export, index, score, search, train
 from .console import note, out
 
@@ -31,9 +32,7 @@ app.add_typer(evaluate.app, name="eval")
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        out.print(f"dualcse {version('dualcse-rs')}")
+        out.print(f"dualcse {__version__}")
         raise typer.Exit
 
 

@@ -60,6 +60,17 @@ def build(
         with building.open_or_create(folder, model) as index:
             with progress_bar("Indexing", feed.total) as advance:
                 changes, pruned = building.update(index, feed, advance, prune=prune)
+            if (
+                feed.file
+                and not feed.file.id_column
+                and 0 < changes.added < len(index)
+                and not prune
+            ):
+                note(
+                    "Without an id column, an edited row is added beside its old version. "
+                    "Name one with --id-column, or drop what the file lacks with --prune.",
+                    "dim",
+                )
             deleted = f", {pruned:,} deleted" if prune else ""
             _say(
                 f"{changes.added:,} added, {changes.updated:,} updated, "

@@ -41,9 +41,9 @@ def read_delimited(source: Source, expect: Collection[str]) -> Iterator[Row]:
         place = f"{source.name}, line {line}"
         if used > width or len(cells) < width:
             raise ValueError(
-                f"{place} has {len(cells)} cells, but the header has {width}. Put a cell that "
-                f"holds {layout.separator!r} or a line break in double quotes, and keep the "
-                "separators of empty cells."
+                f"{place} has the wrong number of cells: {len(cells)}, where the header has "
+                f"{width}. Put a cell that holds {layout.separator!r} or a line break in double "
+                "quotes, and keep the separators of empty cells."
             )
         yield Row(header.name_cells(cells), place)
 

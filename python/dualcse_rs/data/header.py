@@ -40,8 +40,9 @@ def find_header(sample: Sequence[Cells], expect: Collection[str]) -> int | None:
     if not used:
         return None
     usual = statistics.median_low(filled[n] for n in used)
+    usual_extent = statistics.median_high(extent(sample[n]) for n in used)
     # One name may be missing, as above the row numbers that pandas writes.
-    wide = [n for n in used if filled[n] >= max(usual - 1, min(usual, 2))]
+    wide = [n for n in used if filled[n] >= usual - 1 and extent(sample[n]) >= min(usual, 2)]
 
     def could_follow_title(n: int) -> bool:
         stands_out = n == 0 or not filled[n - 1] or max(filled[:n]) < filled[n]
@@ -57,7 +58,6 @@ def find_header(sample: Sequence[Cells], expect: Collection[str]) -> int | None:
         return max(named, key=lambda n: (count_expected(sample[n], expect), filled[n]))
     if count_expected(sample[used[0]], expect) and used[1:2] == [used[0] + 1]:
         return used[0]
-    usual_extent = statistics.median_high(extent(sample[n]) for n in used)
     complete = (n for n in wide if extent(sample[n]) >= usual_extent)
     return next((n for n in complete if not any(map(_is_number, sample[n]))), wide[0])
 

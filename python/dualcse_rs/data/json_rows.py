@@ -16,15 +16,17 @@ _Events = Iterator[tuple[int, str, Any]]
 
 
 def read_json(source: Source, expect: Collection[str]) -> Iterator[Row]:
-    """Yield the records of JSON Lines, of a JSON list, or of the list inside a JSON object."""
-    first, second = [*islice(filter(str.strip, source.pieces(MAX_LINE_CHARACTERS)), 2), "", ""][:2]
-    first = first.strip()
-    if not first:
-        return
-    if second and (first[0] == '"' or (first[0], first[-1]) == ("{", "}")):
-        yield from _read_lines(source)
-    else:
-        yield from _read_document(source, expect, is_list=first[0] == "[")
+    """Return the records of JSON Lines, of a JSON list, or of the list inside a JSON object."""
+    opening = list(islice(filter(None, map(str.strip, source.pieces(MAX_LINE_CHARACTERS))), 2))
+    is_list = bool(opening) and opening[0][0] == "["
+    is_named_lines = source.path.suffix.lower() in (".jsonl", ".ndjson") and not is_list
+    if (
+        not opening
+        or is_named_lines
+        or (len(opening) == 2 and opening[0][0] + opening[0][-1] == "{}")
+    ):
+        return _read_lines(source)
+    return _read_document(source, expect, is_list=is_list)
 
 
 def _read_lines(source: Source) -> Iterator[Row]:

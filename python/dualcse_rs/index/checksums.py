@@ -18,14 +18,15 @@ class Checksums:
     def names(self) -> list[str]:
         return [name for (name,) in self._connection.execute("SELECT name FROM files")]
 
-    def record(self, name: str) -> None:
-        """Make a finished file durable, and note its size and checksum."""
-        path = self._folder / name
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
+    def record(self, *names: str) -> None:
+        """Make finished files of one folder durable, and note their sizes and checksums."""
+        for name in names:
+            path = self._folder / name
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+            row = (name, path.stat().st_size, _sha256(path))
+            self._connection.execute("INSERT INTO files VALUES (?, ?, ?)", row)
         sync_folder(path.parent)
-        row = (name, path.stat().st_size, _sha256(path))
-        self._connection.execute("INSERT INTO files VALUES (?, ?, ?)", row)
 
     def forget(self, name: str) -> None:
         self._connection.execute("DELETE FROM files WHERE name = ?", (name,))

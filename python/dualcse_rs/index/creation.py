@@ -73,6 +73,6 @@ def create_index(folder: Path, model: Model) -> None:
             connection.executemany("INSERT INTO settings VALUES (?, ?)", settings.items())
             shutil.rmtree(folder / MODEL_FOLDER, ignore_errors=True)
             model.save(folder / MODEL_FOLDER)
-            for path in sorted((folder / MODEL_FOLDER).iterdir()):
-                Checksums(connection, folder).record(f"{MODEL_FOLDER}/{path.name}")
+            names = (f"{MODEL_FOLDER}/{path.name}" for path in (folder / MODEL_FOLDER).iterdir())
+            Checksums(connection, folder).record(*sorted(names))
             sync_folder(folder)

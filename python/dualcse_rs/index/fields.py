@@ -125,7 +125,8 @@ class Fields:
         return np.concatenate(found)
 
     def _resolve(self, wanted: str) -> str:
-        names = [name for (name,) in self._connection.execute("SELECT DISTINCT name FROM fields")]
+        query = "SELECT name FROM fields GROUP BY name ORDER BY min(key)"
+        names = [name for (name,) in self._connection.execute(query)]
         found = match_names(wanted, names)
         if len(found) != 1:
             raise ValueError(f"There is no field {wanted!r}. The fields are: {list_names(names)}.")

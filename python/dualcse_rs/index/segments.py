@@ -11,7 +11,7 @@ import numpy as np
 
 from .._prepared import CODES_VERSION
 from . import segment_files as files
-from .checksums import Checksums, check_size
+from .checksums import Checksums, check_size, sync_folder
 from .errors import DamagedError
 from .passages import Mask, Passages
 
@@ -95,12 +95,13 @@ class Segments:
     def add(self, number: int, first_key: int, last_key: int, parts: Sequence[files.Part]) -> None:
         """Write a segment. It counts once the transaction commits."""
         name, codes_name = files.vectors_name(number), files.codes_name(number)
-        (self._folder / files.FOLDER).mkdir(exist_ok=True)
+        if not self._mapped:
+            (self._folder / files.FOLDER).mkdir(exist_ok=True)
+            sync_folder(self._folder)
         rows = files.write_vectors(self._folder / name, parts)
         written = files.map_vectors(self._folder / name, rows, self._dim, self._views)
         files.write_codes(self._folder / codes_name, written.vectors)
-        self._checksums.record(name)
-        self._checksums.record(codes_name)
+        self._checksums.record(name, codes_name)
         row = (number, first_key, last_key, rows, CODES_VERSION)
         self._connection.execute("INSERT INTO segments VALUES (?, ?, ?, ?, 0, ?)", row)
 

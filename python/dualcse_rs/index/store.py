@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..model import Model, load
-from .checksums import Checksums, sync_folder
+from .checksums import Checksums
 from .creation import MODEL_FOLDER
 from .database import FILE_NAME, FORMAT_VERSION, Database
 from .documents import Documents
@@ -118,4 +118,3 @@ class Store:
                 raise
             if connection.total_changes != changes:
                 self.advance("generation")
-                sync_folder(self.folder)
