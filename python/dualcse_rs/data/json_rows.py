@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import ijson  # type: ignore[import-untyped]
@@ -17,14 +17,13 @@ _Events = Iterator[tuple[int, str, Any]]
 
 def read_json(source: Source, expect: Collection[str]) -> Iterator[Row]:
     """Return the records of JSON Lines, of a JSON list, or of the list inside a JSON object."""
-    opening = list(islice(filter(None, map(str.strip, source.pieces(MAX_LINE_CHARACTERS))), 2))
-    is_list = bool(opening) and opening[0][0] == "["
-    is_named_lines = source.path.suffix.lower() in (".jsonl", ".ndjson") and not is_list
-    if (
-        not opening
-        or is_named_lines
-        or (len(opening) == 2 and opening[0][0] + opening[0][-1] == "{}")
-    ):
+    first, second = islice(
+        chain(filter(str.strip, source.pieces(MAX_LINE_CHARACTERS)), ["", ""]), 2
+    )
+    is_list = first.lstrip().startswith("[")
+    is_named_lines = source.path.suffix.lower() in (".jsonl", ".ndjson")
+    has_object_lines = second and first.endswith(("\n", "\r")) and first.rstrip().endswith("}")
+    if not first or (not is_list and (is_named_lines or has_object_lines)):
         return _read_lines(source)
     return _read_document(source, expect, is_list=is_list)
 
