@@ -4,10 +4,11 @@ import multiprocessing
 import subprocess
 import sys
 
-import dualcse_rs as dc
 import numpy as np
 import pandas as pd
 import pytest
+
+import dualcse_rs as dc
 from dualcse_rs.model.loading import locate
 
 TEXTS = ["The soup was cold.", "", "We waited an hour.", "Ünïcode 🙃 and \x00 too", "ok " * 100]

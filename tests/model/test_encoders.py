@@ -2,15 +2,16 @@
 
 import random
 
-import dualcse_rs as dc
 import numpy as np
 import pytest
 import torch
 import transformers
+from tiny_models import MAX_TOKENS, WORDS, tiny_network
+
+import dualcse_rs as dc
 from dualcse_rs.model.packing import groups_of
 from dualcse_rs.training.recipe import Settings
 from dualcse_rs.training.start import starting_network
-from tiny_models import MAX_TOKENS, WORDS, tiny_network
 
 FAMILIES = ["bert", "roberta", "distilbert"]
 KINDS = ["one-pass", "cross", "bi"]

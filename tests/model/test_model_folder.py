@@ -3,9 +3,10 @@
 import json
 import shutil
 
-import dualcse_rs as dc
 import numpy as np
 import pytest
+
+import dualcse_rs as dc
 
 
 @pytest.fixture
@@ -81,4 +82,12 @@ def test_a_sentence_transformers_step_that_we_lack_is_refused(backbones, tmp_pat
     step = {"type": "sentence_transformers.models.Dense", "path": "2_Dense"}
     (folder / "modules.json").write_text(json.dumps([step]))
     with pytest.raises(ValueError, match="'Dense'"):
+        dc.load(folder)
+
+
+def test_a_backbone_that_would_misread_packed_texts_is_refused(backbones, tmp_path):
+    folder = shutil.copytree(backbones["bert"], tmp_path / "causal")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"is_decoder": True}))
+    with pytest.raises(ValueError, match="Choose a BERT- or RoBERTa-style encoder"):
         dc.load(folder)

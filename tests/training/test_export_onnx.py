@@ -1,10 +1,11 @@
-import dualcse_rs as dc
 import numpy as np
 import pytest
+from tiny_models import tiny_network
+
+import dualcse_rs as dc
 from dualcse_rs.model.network import Network
 from dualcse_rs.model.onnx_runner import OnnxRunner
 from dualcse_rs.training.export import export_model
-from tiny_models import tiny_network
 
 TEXTS = ["", "the soup took hours", "the lamp fell apart again " * 8]
 

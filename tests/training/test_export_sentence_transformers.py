@@ -2,9 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from dualcse_rs.training.export import export_model
 from sentence_transformers import SentenceTransformer
 from tiny_models import tiny_network
+
+from dualcse_rs.training.export import export_model
 
 TEXTS = ["the soup took hours", "a [SEP] b </s>", "the lamp fell apart again " * 20]
 

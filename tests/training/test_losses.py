@@ -3,10 +3,11 @@
 import math
 import random
 
-import dualcse_rs as dc
 import numpy as np
 import pytest
 import torch
+
+import dualcse_rs as dc
 from dualcse_rs.training import losses
 from dualcse_rs.training.batches import make_batch
 from dualcse_rs.training.recipe import Loss

@@ -9,26 +9,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from watchers import Watcher
 
 
 def train(backbone, data, output):
     """Train, and store the gradients that the optimiser sees on the first step."""
-    from dualcse_rs.training.dualcse import train_dualcse
-    from dualcse_rs.training.recipe import Loss, Paths, Recipe
     from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-    gradients, losses = {}, []
+    from dualcse_rs.training.dualcse import train_dualcse
+    from dualcse_rs.training.recipe import Loss, Paths, Recipe
+
+    gradients, watcher = {}, Watcher()
 
     def record(optimizer, *_):
         parameters = (p for group in optimizer.param_groups for p in group["params"])
         for number, parameter in enumerate(parameters):
             gradients.setdefault(str(number), parameter.grad.numpy().copy())
-
-    class Watcher:
-        note = stepped = staticmethod(lambda *_: None)
-
-        def validated(self, step, loss, figures):
-            losses.append(loss)
 
     # These weights keep the gradient's norm under 1, so that clipping cannot hide a wrong scale.
     loss = Loss(paper=0.001, ranking=0.001, entailment=0.001, hold=0.001)
@@ -37,12 +33,12 @@ def train(backbone, data, output):
     )
     hook = register_optimizer_step_pre_hook(record)
     try:
-        report = train_dualcse(recipe.with_data(data, None), Paths(data, data), output, Watcher())
+        report = train_dualcse(recipe.with_data(data, None), Paths(data, data), output, watcher)
     finally:
         hook.remove()
     if report:
         save_file(gradients, output / "gradients.safetensors")
-        (output / "losses.json").write_text(json.dumps(losses))
+        (output / "losses.json").write_text(json.dumps(watcher.losses))
 
 
 def test_two_processes_give_the_loss_and_gradients_of_one(backbones, toy_inli, tmp_path):
@@ -50,9 +46,10 @@ def test_two_processes_give_the_loss_and_gradients_of_one(backbones, toy_inli, t
     train(backbones["bert"], toy_inli, one)
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     subprocess.run(
         [sys.executable, *launch, *local, __file__, backbones["bert"], toy_inli, two],
-        env=os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}),
+        env=os.environ | loopback | {"PYTHONPATH": str(Path(__file__).parents[1])},
         check=True,
         timeout=600,
     )

@@ -3,35 +3,17 @@
 import json
 import sys
 
-import dualcse_rs as dc
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
+from watchers import Killed, Watcher
+
+import dualcse_rs as dc
 from dualcse_rs.cli import main
 from dualcse_rs.data.inli import read_inli
 from dualcse_rs.evaluation.rte import evaluate_rte
 from dualcse_rs.training.dualcse import DualObjective, train_dualcse
 from dualcse_rs.training.recipe import Loss, Paths, Recipe
-from safetensors.numpy import load_file
-
-
-class Killed(BaseException):
-    pass
-
-
-class Watcher:
-    def __init__(self, kill_at=None):
-        self.kill_at, self.steps = kill_at, []
-
-    def note(self, message):
-        pass
-
-    def validated(self, step, loss, figures):
-        pass
-
-    def stepped(self, step, steps):
-        self.steps.append(step)
-        if step == self.kill_at:
-            raise Killed
 
 
 @pytest.fixture

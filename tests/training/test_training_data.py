@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+
 from dualcse_rs.data.inli import read_inli
 from dualcse_rs.data.snli import read_snli
 from dualcse_rs.training.batches import make_batch, plan_steps

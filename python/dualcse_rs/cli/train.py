@@ -40,6 +40,7 @@ Seed = Annotated[int | None, typer.Option(help="Fixes the batches, dropout and n
 
 @app.command()
 def dualcse(
+    context: typer.Context,
     data: Annotated[
         Path,
         typer.Option(
@@ -64,19 +65,10 @@ def dualcse(
     seed: Seed = None,
 ) -> None:
     """Teach a model what texts imply, and print its figures before and after."""
-    require_training()
+    _require_training()
     from dualcse_rs.training.recipe import Paths, Recipe, read_recipe
 
-    flags = {
-        "model": model,
-        "encoder": encoder,
-        "epochs": epochs,
-        "max_steps": max_steps,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "seed": seed,
-    }
-    settings = read_recipe(Recipe, recipe, flags).with_data(data, validation)
+    settings = read_recipe(Recipe, recipe, _setting_flags(context)).with_data(data, validation)
     from dualcse_rs.training.dualcse import train_dualcse
 
     with _watching() as watcher:
@@ -86,7 +78,50 @@ def dualcse(
         _print_report(report, output)
 
 
-def require_training() -> None:
+@app.command("simcse", help="Train one vector a sentence by SimCSE, with or without labels.")
+@app.command("clvns", help="Train one vector a sentence by CLVNS, without labels.")
+def _single_vector(
+    context: typer.Context,
+    data: Annotated[
+        Path,
+        typer.Option(help="A file of sentences; for a supervised recipe, INLI's columns or SNLI."),
+    ],
+    output: Output,
+    recipe: RecipeFile = None,
+    model: StartModel = None,
+    validation: Annotated[
+        Path | None, typer.Option(help="A SentEval folder, whose STS-B dev picks the checkpoint.")
+    ] = None,
+    epochs: Epochs = None,
+    max_steps: MaxSteps = None,
+    batch_size: BatchSize = None,
+    learning_rate: LearningRate = None,
+    seed: Seed = None,
+) -> None:
+    _require_training()
+    from dualcse_rs.training.recipe import ClvnsRecipe, SimcseRecipe, read_recipe
+
+    flags = _setting_flags(context)
+    settings: SimcseRecipe | ClvnsRecipe
+    if context.info_name == "clvns":
+        settings = read_recipe(ClvnsRecipe, recipe, flags)
+    else:
+        settings = read_recipe(SimcseRecipe, recipe, flags)
+    from dualcse_rs.training.sentences import train_sentences
+
+    with _watching() as watcher:
+        report = train_sentences(settings, data, validation, output, watcher)
+    if report:
+        _print_report(report, output)
+
+
+def _setting_flags(context: typer.Context) -> dict[str, object]:
+    """Every flag but the paths is named as the recipe setting that it overrides."""
+    paths = ("data", "output", "recipe", "validation")
+    return {name: value for name, value in context.params.items() if name not in paths}
+
+
+def _require_training() -> None:
     for module in ("torch", "transformers", "accelerate"):
         require(module, extra="train")
 

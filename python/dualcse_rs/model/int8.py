@@ -1,5 +1,8 @@
 """Int8 weights: the layers that an export runs, and the way back to float32 for fine-tuning."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+
 import torch
 from torch import Tensor, nn
 
@@ -12,13 +15,19 @@ def _quantize_rows(weight: Tensor) -> tuple[Tensor, Tensor]:
 class Int8Linear(nn.Module):
     """Stands for ONNX Runtime's integer product while a graph is exported."""
 
+    input_scale: Tensor
     column_codes: Tensor
     scale: Tensor
     bias: Tensor | None
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, linear: nn.Linear, peaks: Tensor) -> None:
         super().__init__()
-        codes, scale = _quantize_rows(linear.weight)
+        # A few input channels are ten times the rest, and would leave those few levels. As in
+        # SmoothQuant, the weights take over half of that range.
+        usual = peaks.median().clamp(min=1e-6)
+        input_scale = (peaks / usual).clamp(min=1).rsqrt()
+        codes, scale = _quantize_rows(linear.weight / input_scale)
+        self.register_buffer("input_scale", input_scale)
         self.register_buffer("column_codes", codes.T.contiguous())
         self.register_buffer("scale", scale)
         self.bias = linear.bias
@@ -26,7 +35,7 @@ class Int8Linear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.onnx.ops.symbolic(
             "com.microsoft::DynamicQuantizeMatMul",
-            (inputs, self.column_codes, self.scale, None, self.bias),
+            (inputs * self.input_scale, self.column_codes, self.scale, None, self.bias),
             dtype=inputs.dtype,
             shape=(*inputs.shape[:-1], self.scale.shape[0]),
             version=1,
@@ -48,11 +57,29 @@ class Int8Embedding(nn.Module):
         return look_up(ids, self.row_codes).float() * look_up(ids, self.scale)
 
 
-def quantize(encoder: nn.Module) -> None:
-    """Replace the linear layers and the word embeddings, in place."""
+def _input_peaks(encoder: nn.Module, samples: Sequence[list[int]]) -> dict[nn.Module, Tensor]:
+    """Return the largest size that each input channel of each linear layer takes."""
+    peaks: dict[nn.Module, Tensor] = {}
+
+    def record(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        peak = inputs[0].flatten(0, -2).abs().amax(0)
+        peaks[layer] = torch.maximum(peak, peaks.get(layer, peak))
+
+    layers = [module for module in encoder.modules() if isinstance(module, nn.Linear)]
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(record))
+        for ids in samples:
+            encoder(torch.tensor([ids]))
+    return peaks
+
+
+def quantize(encoder: nn.Module, samples: Sequence[list[int]]) -> None:
+    """Replace the linear layers and the word embeddings, in place. `samples` are token ids."""
+    peaks = _input_peaks(encoder, samples)
     for name, module in list(encoder.named_modules()):
         if isinstance(module, nn.Linear):
-            encoder.set_submodule(name, Int8Linear(module))
+            encoder.set_submodule(name, Int8Linear(module, peaks[module]))
         elif isinstance(module, nn.Embedding) and name.endswith("word_embeddings"):
             encoder.set_submodule(name, Int8Embedding(module))
 
@@ -62,9 +89,11 @@ def dequantized(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     state = {}
     for name, tensor in weights.items():
         layer, _, kind = name.rpartition(".")
-        if kind in ("row_codes", "column_codes"):
-            weight = tensor * weights[f"{layer}.scale"]
-            state[f"{layer}.weight"] = weight if kind == "row_codes" else weight.T
-        elif kind != "scale":
+        if kind == "row_codes":
+            state[f"{layer}.weight"] = tensor * weights[f"{layer}.scale"]
+        elif kind == "column_codes":
+            weight = (tensor * weights[f"{layer}.scale"]).T
+            state[f"{layer}.weight"] = weight * weights[f"{layer}.input_scale"]
+        elif kind not in ("scale", "input_scale"):
             state[name] = tensor
     return state

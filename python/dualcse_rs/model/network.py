@@ -1,6 +1,6 @@
 """A model in PyTorch: its encoder, tokenizer and settings, kept and saved together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,15 +70,20 @@ class Network:
         self.encoder.to("cuda" if torch.cuda.is_available() else "cpu")
         return self
 
-    def forward(self, token_ids: Sequence[list[int]]) -> Tensor:
-        """Return unit vectors of shape (2, n, dim), with gradients, in the order given."""
+    def forward(
+        self, token_ids: Sequence[list[int]], encode: Callable[[PackedTexts], Tensor] | None = None
+    ) -> Tensor:
+        """Return unit vectors of shape (2, n, dim), with gradients, in the order given.
+
+        A training method may pass its own `encode`, which makes other views of packed texts.
+        """
         budget = _TOKENS_PER_GROUP.get(self.device.type, _TOKENS_PER_GROUP["cpu"])
         groups = list(groups_of([len(ids) for ids in token_ids], budget))
         packs = (
             PackedTexts([token_ids[text] for text in group], self.spec.backbone, self.device)
             for group in groups
         )
-        views = torch.cat([self.encoder(pack) for pack in packs], 1)
+        views = torch.cat([(encode or self.encoder)(pack) for pack in packs], 1)
         return views[:, torch.tensor([text for group in groups for text in group]).argsort()]
 
     def run(self, token_ids: Sequence[list[int]]) -> NDArray[np.float32]:

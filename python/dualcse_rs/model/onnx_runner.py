@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from dualcse_rs.model.folder import GRAPH_FILE, WEIGHTS_FILE, damaged
-from dualcse_rs.runtime import get_num_threads
+from dualcse_rs.runtime import get_num_threads, simd_path
 
 
 class OnnxRunner:
@@ -29,8 +29,13 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        # Without VNNI, the default int8 product saturates and gives other vectors.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        # Without VNNI, the faster int8 product of x86 saturates and gives other vectors.
+        if "vnni" not in simd_path():
+            options.add_session_config_entry("session.x64quantprecision", "1")
+        # The fused kernel is not vectorised, and takes a quarter of the whole time.
+        options.add_session_config_entry(
+            "optimization.disable_specified_optimizers", "SkipLayerNormFusion"
+        )
         try:
             self._session = onnxruntime.InferenceSession(
                 folder / GRAPH_FILE, options, providers=["CPUExecutionProvider"]

@@ -1,6 +1,7 @@
 """How texts are laid out for a transformer, and how its token states are pooled back by text."""
 
 import bisect
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
@@ -77,19 +78,37 @@ class PackedTexts:
         self._ids, self._positions, self._owners = table.unbind(2)
         self._starts = torch.tensor(starts, device=device)
         self._lengths = torch.tensor(lengths, device=device)
+        self._tokens = {"input_ids": self._ids}
+
+    @property
+    def is_real(self) -> Tensor:
+        """Which slots hold a text's token, not padding."""
+        return self._owners < len(self._lengths)
+
+    def embedded_as(self, embeddings: Tensor) -> "PackedTexts":
+        """Return the same layout with these token embeddings in place of the ids."""
+        texts = copy.copy(self)
+        texts._tokens = {"inputs_embeds": embeddings}
+        return texts
 
     def inputs(self) -> dict[str, Tensor]:
         is_apart = self._owners[:, None, :, None] != self._owners[:, None, None, :]
         return {
-            "input_ids": self._ids,
+            **self._tokens,
             "position_ids": self._positions + first_position(self._backbone),
             "attention_mask": is_apart * -1e9,
         }
 
-    def mean(self, states: Tensor) -> Tensor:
+    def sum(self, states: Tensor) -> Tensor:
         sums = states.new_zeros(len(self._lengths) + 1, states.shape[-1])
-        sums = sums.index_add(0, self._owners.flatten(), states.flatten(0, 1))
-        return sums[:-1] / self._lengths[:, None]
+        return sums.index_add(0, self._owners.flatten(), states.flatten(0, 1))[:-1]
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Give each token its text's row of `values`, and padding zeros."""
+        return torch.cat([values, torch.zeros_like(values[:1])])[self._owners]
+
+    def mean(self, states: Tensor) -> Tensor:
+        return self.sum(states) / self._lengths[:, None]
 
     def first(self, states: Tensor) -> Tensor:
         return states.flatten(0, 1)[self._starts]

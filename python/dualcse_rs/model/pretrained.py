@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from dualcse_rs.model.encoders import SingleEncoder
@@ -40,11 +41,12 @@ def from_pretrained(folder: Path) -> Network:
     if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
         raise ValueError(f"{folder} lacks weights such as {min(missing)}. Save the model again.")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    unsuited = ValueError(
+        f"{folder} holds a {loaded.config.model_type} model. "
+        "Choose a BERT- or RoBERTa-style encoder."
+    )
     if loaded.config.is_encoder_decoder or tokenizer.cls_token is None:
-        raise ValueError(
-            f"{folder} holds a {loaded.config.model_type} model. "
-            "Choose a BERT- or RoBERTa-style encoder."
-        )
+        raise unsuited
     config = loaded.config.to_diff_dict()
     config.pop("_name_or_path", None)
     backbone = build_backbone(config)
@@ -62,7 +64,22 @@ def from_pretrained(folder: Path) -> Network:
         backbone=config,
     )
     text_tokenizer = TextTokenizer(tokenizer.backend_tokenizer, max_tokens)
-    return Network(spec, text_tokenizer, SingleEncoder(backbone, spec).eval())
+    network = Network(spec, text_tokenizer, SingleEncoder(backbone, spec).eval())
+    if not _can_pack(network):
+        raise unsuited
+    return network
+
+
+def _can_pack(network: Network) -> bool:
+    """Check that the backbone follows the positions and the mask of packed texts."""
+    # The first has the greatest reach, which shows up attention that is meant to be local.
+    texts = [network.tokenizer.split(text)[0] for text in ("a b c " * 50, "d e", "f")]
+    try:
+        with torch.no_grad():
+            alone = torch.cat([network.encoder(torch.tensor([ids])) for ids in texts], 1)
+            return torch.allclose(network.forward(texts), alone, atol=1e-4)
+    except (RuntimeError, TypeError, ValueError):
+        return False
 
 
 def position_limit(config: dict[str, Any]) -> int:

@@ -81,9 +81,10 @@ class TextTokenizer:
         """Return a plain tokenizer that ends every text with `suffix`, even one that it cuts."""
         tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
         if suffix:
-            first, *last = (tokenizer.id_to_token(i) for i in self.split("")[0] + suffix)
+            ids = self.split("")[0] + suffix
+            first, *last = tokens = [str(tokenizer.id_to_token(number)) for number in ids]
             tokenizer.post_processor = processors.TemplateProcessing(
                 single=[first, "$A", *last],
-                special_tokens=[(t, tokenizer.token_to_id(t)) for t in {first, *last}],
+                special_tokens=sorted(set(zip(tokens, ids, strict=True))),
             )
         return tokenizer

@@ -77,7 +77,11 @@ def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) 
     splits, network = objective.splits, objective.network
     run = Run(output, recipe, (row for s in splits for row in (*s.train, *s.validation)))
     for split in splits:
-        watcher.note(_summary(split, network))
+        texts = (text for row in split.train for text in row.texts())
+        watcher.note(
+            f"{split.source.name}: {len(split.train):,} rows to train on, "
+            f"{len(split.validation):,} to validate on.{objective.describe_cuts(texts)}"
+        )
     if not run.train(objective, recipe, watcher):
         return None
 
@@ -88,20 +92,6 @@ def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) 
     if recipe.export_int8:
         _export_int8(network, splits, output / "int8")
     return run.finish(measure(objective, recipe))
-
-
-def _summary(split: Split, network: Network) -> str:
-    summary = (
-        f"{split.source.name}: {len(split.train):,} rows to train on, "
-        f"{len(split.validation):,} to validate on."
-    )
-    limit = network.spec.max_tokens
-    texts = (text for row in split.train for text in (row.premise, *row.hypotheses().values()))
-    # A token takes a byte at least, so most texts need no counting.
-    long = (text for text in texts if len(text.encode()) > limit - 3)
-    if cut := sum(network.tokenizer.count(text) > limit for text in long):
-        summary += f" {cut:,} texts are longer than {limit} tokens, and are cut."
-    return summary
 
 
 def _write_set_aside(splits: Sequence[Split], folder: Path) -> None:

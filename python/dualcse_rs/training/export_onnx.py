@@ -17,13 +17,28 @@ from dualcse_rs.model.network import Network
 
 # ONNX Runtime reads small constants, such as shapes, before it opens external files.
 _SMALLEST_EXTERNAL_BYTES = 1024
+# Model-written. Large activations sit in fixed channels, which a few varied texts reveal.
+_CALIBRATION_TEXTS = (
+    "ok",
+    "The parcel arrived two weeks late, and nobody answered the phone.",
+    "why was i charged $14.99 twice?? pls refund",
+    'Mara asks, "Are you coming tonight?" Her brother replies, "I have an early start."',
+    "The bridge (opened in 1932) carries four lanes of traffic across the river; it is 503 m long.",
+    "Best pizza I've had in years - we'll definitely be back!",
+    "A man in a red jacket is not walking his dog on the beach.",
+    "Oh wonderful, another update that deletes all of my settings...",
+    "Shares fell 3% on Monday after the company said that it would close its plants in Europe.",
+    "She was over the moon, but her plan turned out to be a house of cards.",
+    "Battery lasts about 6 hours, screen is bright, keyboard feels cheap",
+    "Cells that lack this protein divide more slowly, which suggests a role in growth.",
+)
 
 
 def export_onnx(network: Network, folder: Path, *, int8: bool) -> None:
     """Save `network` with a graph whose weights point into its safetensors file."""
     encoder = copy.deepcopy(network.encoder).cpu().eval()
     if int8:
-        quantize(encoder)
+        quantize(encoder, [network.tokenizer.split(text)[0] for text in _CALIBRATION_TEXTS])
     graph = _trace(encoder, network.spec.max_tokens)
     Network(network.spec, network.tokenizer, encoder).save(folder)
     _point_at_weights(graph, folder / WEIGHTS_FILE)
@@ -43,7 +58,7 @@ def _trace(encoder: nn.Module, max_tokens: int) -> onnx.ModelProto:
             input_names=["input_ids"],
             output_names=["views"],
             dynamic_shapes=({1: torch.export.Dim("tokens", max=max_tokens)},),
-            opset_version=18,
+            opset_version=20,
             dynamo=True,
             optimize=False,
             verbose=False,

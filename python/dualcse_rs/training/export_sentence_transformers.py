@@ -52,7 +52,7 @@ def _modules(network: Network, scratch: Path) -> tuple[list[Any], list[Any], lis
     return [], [first, pooling], [second, pooling]
 
 
-def _transformer(network: Network, backbone: Any, suffix: list[int], folder: Path) -> Transformer:
+def _transformer(network: Network, backbone: Any, suffix: list[int], folder: Path) -> Any:
     backbone = copy.deepcopy(backbone)
     if hasattr(backbone, "pooler"):
         # No view uses the pooler, but loading warns of a missing one.

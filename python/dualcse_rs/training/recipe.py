@@ -124,6 +124,43 @@ class Recipe(Settings, frozen=True, kw_only=True):
         return loss
 
 
+class SentenceSettings(Settings, frozen=True, kw_only=True):
+    """What SimCSE and CLVNS share."""
+
+    epochs: Positive = 1
+    batch_size: int = 64
+    learning_rate: Positive = 3e-5
+    temperature: Positive = 0.05
+    mlp_head: bool = False
+
+
+class SimcseRecipe(SentenceSettings, frozen=True, kw_only=True):
+    """The settings of `dualcse train simcse`."""
+
+    supervised: bool = False
+
+
+class ClvnsRecipe(SentenceSettings, frozen=True, kw_only=True):
+    """The settings of `dualcse train clvns`."""
+
+    losses: Annotated[tuple[Literal["cl", "rank", "aux"], ...], Meta(min_length=1)] = (
+        "rank",
+        "aux",
+    )
+    margin: Positive = 0.2
+    aux_weight: Positive = 0.1
+    neutral: Literal["virtual", "uniform", "normal"] = "virtual"
+    noise: Positive = 0.75
+    noise_alone: bool = False
+    step: Positive = 1
+    compare: Literal["tokens", "sentences"] = "tokens"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.noise_alone and self.neutral == "virtual":
+            raise ValueError('noise_alone needs neutral = "uniform" or "normal"')
+
+
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 

@@ -22,6 +22,9 @@ class Example(InliRow):
     is_labelled: bool = False
     labelled_implied: bool = False
 
+    def texts(self) -> list[str]:
+        return [self.premise, *self.hypotheses().values()]
+
     @property
     def implies(self) -> bool:
         """Whether the premise means something other than what it says."""
@@ -58,14 +61,14 @@ def excluded_keys(entries: Iterable[str], paths: Paths) -> frozenset[str]:
             collection = read_beir(path)
             texts += [*collection.documents.values(), *collection.queries.values()]
         elif kind in ("rows", "figqa"):
-            texts += [text for row in _read(kind, path) for text in _texts(row)]
+            texts += [text for row in read_examples(kind, path) for text in row.texts()]
         else:
             raise ValueError(f"exclude: {entry!r} must start with sts:, beir:, rows: or figqa:.")
     return frozenset(map(text_key, texts))
 
 
 def read_split(source: Source, paths: Paths, excluded: frozenset[str]) -> Split:
-    rows = [row for file in source.files for row in _read(source.format, paths(file))]
+    rows = [row for file in source.files for row in read_examples(source.format, paths(file))]
     if source.labels:
         rows = _labelled(rows, paths(source.labels))
     split = Split(source, [], [], [])
@@ -78,7 +81,7 @@ def read_split(source: Source, paths: Paths, excluded: frozenset[str]) -> Split:
             part = split.validation if place >= 1 - holdout else split.train
             part.extend(_without(group, excluded) if excluded else group)
     if source.validation:
-        split.validation.extend(_read(source.format, paths(source.validation)))
+        split.validation.extend(read_examples(source.format, paths(source.validation)))
     if len(split.train) < 2:
         raise ValueError(
             f"{', '.join(source.files)} leaves {len(split.train)} rows to train on. "
@@ -108,15 +111,11 @@ def _place(premise: str) -> float:
     return int.from_bytes(hashlib.sha256(text_key(premise).encode()).digest()[:6], "big") / 2**48
 
 
-def _texts(row: InliRow) -> list[str]:
-    return [row.premise, *row.hypotheses().values()]
-
-
 def _without(rows: list[Example], excluded: frozenset[str]) -> Iterator[Example]:
-    return (row for row in rows if excluded.isdisjoint(map(text_key, _texts(row))))
+    return (row for row in rows if excluded.isdisjoint(map(text_key, row.texts())))
 
 
-def _read(kind: str, path: Path) -> list[Example]:
+def read_examples(kind: str, path: Path) -> list[Example]:
     if kind == "texts":
         return [Example(row.required("text")) for row in read_named_rows(path, expect=["text"])]
     if kind == "snli":

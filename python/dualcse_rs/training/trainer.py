@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -36,6 +36,8 @@ class Objective(nn.Module):
         self.network = network
         self.encoder = network.encoder
         self.steps = steps
+        # Shown beside the figures, without a say in which checkpoint is kept.
+        self.diagnostics: Figures = {}
 
     def loss(self, step: int) -> Tensor:
         raise NotImplementedError
@@ -50,6 +52,14 @@ class Objective(nn.Module):
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         return [self.network.tokenizer.split(text)[0] for text in texts]
 
+    def describe_cuts(self, texts: Iterable[str]) -> str:
+        """Return a sentence on the texts past the length limit, or nothing if there are none."""
+        limit = self.network.spec.max_tokens
+        # A token takes a byte at least, so most texts need no counting.
+        long = (text for text in texts if len(text.encode()) > limit - 3)
+        cut = sum(self.network.tokenizer.count(text) > limit for text in long)
+        return f" {cut:,} texts are longer than {limit} tokens, and are cut." if cut else ""
+
     def in_float32(self) -> AbstractContextManager[object]:
         """For losses: bf16 has too few digits for cosines divided by a small temperature."""
         return torch.autocast(self.network.device.type, enabled=False)
@@ -59,7 +69,7 @@ def uses_bf16(settings: Settings) -> bool:
     if settings.precision != "auto":
         return settings.precision == "bf16"
     if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
@@ -114,7 +124,7 @@ def fit(
         eval_dataset=[0],
         callbacks=[_Relay(watcher)],
     )
-    trainer.validate = lambda: measure(objective, settings)
+    trainer.objective, trainer.settings = objective, settings
     trainer.remove_callback(transformers.PrinterCallback)
     checkpoint = _last_whole_checkpoint(folder)
     if checkpoint:
@@ -123,12 +133,14 @@ def fit(
 
 
 class _Trainer(transformers.Trainer):
-    validate: Callable[[], Figures]
+    objective: Objective
+    settings: Settings
 
     def evaluate(self, *_args: Any, **_kwargs: Any) -> Figures:
-        figures = self.validate()
+        figures = measure(self.objective, self.settings)
         if figures:
             figures["mean"] = sum(figures.values()) / len(figures)
+        figures |= self.objective.diagnostics
         metrics = {f"eval_{name}": figure for name, figure in figures.items()}
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(

@@ -53,9 +53,9 @@ def tune_threshold(encoder: Encoder, splits: Sequence[Split]) -> float | None:
 def _figures(encoder: Encoder, split: Split, bank: TopicBank | None) -> dict[str, float]:
     rows = split.validation
     collection = _collection(split, bank) if bank else None
-    texts = [text for row in rows for text in (row.premise, *row.hypotheses().values())]
+    texts = [text for row in rows for text in row.texts()]
     cached = _Cached(encoder, [*texts, *(collection.queries.values() if collection else ())])
-    figures = {}
+    figures: dict[str, float] = {}
     if collection:
         means = evaluate_retrieval(cached, collection).means
         figures |= {f"MAP {view}": means[view]["map"] for view in ("implicit", "both")}
