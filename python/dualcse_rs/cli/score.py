@@ -47,6 +47,7 @@ def score(
     where: options.Where = None,
     as_json: options.AsJson = False,
     as_csv: options.AsCsv = False,
+    html: options.Html = None,
     model: options.Model = None,
     text_column: options.TextColumn = None,
     id_column: options.IdColumn = None,
@@ -61,10 +62,12 @@ def score(
     from ..index import scoring, tuning
     from ..index.collection import open_collection
     from ..index.filters import parse_flags
+    from . import html_report
     from . import score_report as report
 
     form = output.choose_format(as_json=as_json, as_csv=as_csv)
     reading = options.read_options(context)
+    page = html and html_report.Report(html, source, where or ())
     statements = [*(statement or ()), *read_statements(statements_file, encoding)]
     if not statements and (threshold or labels):
         raise ValueError("--threshold and --labels are for tagging. Give a --statement too.")
@@ -74,12 +77,15 @@ def score(
 
     with open_collection(source, reading, model, parse_flags(where or ())) as collection:
         options.describe(collection.file)
+        collection = page.watch(collection, k or _TABLE_ROWS) if page else collection
         if not len(collection):
             note(options.nothing_found(where))
         if not statements:
             with progress_bar("Scoring", len(collection)) as advance:
                 ranked = scoring.rank_by_implicitness(collection, k, advance)
             report.ranking(ranked, collection, form)
+            if page:
+                page.write_score()
             return
 
         vectors = scoring.encode_statements(collection.model, statements)
@@ -96,11 +102,9 @@ def score(
             scoring.Tally(*pair, k or 0) for pair in zip(statements, thresholds, strict=True)
         ]
         with progress_bar("Tagging", len(collection), beside_output=form != "table") as advance:
-            report.tags(
-                scoring.tag(collection.batches(advance), vectors, tallies),
-                tallies,
-                collection,
-                form,
-            )
+            rows = scoring.tag(collection.batches(advance), vectors, tallies)
+            report.tags(page.survey.noting_tags(rows) if page else rows, tallies, collection, form)
         report.tallies(tallies, form)
         report.quality(labelled, thresholds, form, is_tuned=not threshold)
+        if page:
+            page.write_score(tallies)

@@ -33,6 +33,7 @@ def search(
     where: options.Where = None,
     as_json: options.AsJson = False,
     as_csv: options.AsCsv = False,
+    html: options.Html = None,
     model: options.Model = None,
     text_column: options.TextColumn = None,
     id_column: options.IdColumn = None,
@@ -46,12 +47,15 @@ def search(
     from ..index.collection import open_collection
     from ..index.filters import parse_flags
     from ..index.ranking import Request
+    from . import html_report
 
     form = output.choose_format(as_json=as_json, as_csv=as_csv)
     request = Request(None if every else k, view, query_view, min_score)
     reading = options.read_options(context)
+    page = html and html_report.Report(html, source, where or ())
     with open_collection(source, reading, model, parse_flags(where or ())) as collection:
         options.describe(collection.file)
+        collection = page.watch(collection, request.k) if page else collection
         with progress_bar("Searching", len(collection)) as advance:
             results = collection.search(query, request, advance)
     if not results:
@@ -64,6 +68,8 @@ def search(
         output.write_csv(_COLUMNS, collection.fields, rows)
     elif results:
         _print_table(results)
+    if page:
+        page.write_search(query, request)
 
 
 def _print_table(results: "list[Result]") -> None:

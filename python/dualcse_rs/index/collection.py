@@ -12,6 +12,7 @@ import numpy as np
 from ..data.document import check_text, in_batches
 from ..data.document_file import DocumentFile, ReadOptions, open_documents
 from ..data.scratch import scratch_database
+from ..embeddings import DualEmbeddings
 from ..model import Model, load
 from .creation import as_folder
 from .fields import Fields
@@ -119,9 +120,19 @@ class _Streamed:
     def search(self, query: str, request: Request, progress: Progress) -> list[Result]:
         queries = self.model.encode([check_text(query, "The query")])
         results: list[Result] = []
-        for documents, passages in self.batches(progress):
-            (matches,) = best_matches([(passages, None)], queries, request)
-            results += to_results(matches, (documents[match.key] for match in matches))
-            if request.k is not None:
-                results = sorted(results, key=lambda result: -result.score)[: request.k]
+        for batch in self.batches(progress):
+            keep_best(results, batch, queries, request)
         return sorted(results, key=lambda result: -result.score)
+
+
+def keep_best(results: list[Result], batch: Batch, query: DualEmbeddings, request: Request) -> None:
+    """Add a batch's matches to the results of earlier batches. Without a `k` they stay unsorted."""
+    passages = batch.passages
+    documents = dict(
+        zip(passages.documents[passages.starts].tolist(), batch.documents, strict=True)
+    )
+    (matches,) = best_matches([(passages, None)], query, request)
+    results += to_results(matches, (documents[match.key] for match in matches))
+    if request.k is not None:
+        results.sort(key=lambda result: -result.score)
+        del results[request.k :]

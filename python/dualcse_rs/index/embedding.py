@@ -14,12 +14,12 @@ from ..model import Model
 from .collection import Progress
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, suffix: str = ".safetensors") -> None:
     """Refuse, before any slow work, a path that cannot be written or holds something else."""
     if not path.absolute().parent.is_dir():
         raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
-    if path.is_dir() or (path.exists() and path.suffix != ".safetensors"):
-        raise FileExistsError(f"{path} already exists. Name a new file, such as out.safetensors.")
+    if path.is_dir() or (path.exists() and path.suffix != suffix):
+        raise FileExistsError(f"{path} already exists. Name a new file, such as out{suffix}.")
 
 
 def embed_file(file: DocumentFile, model: Model, path: Path, progress: Progress) -> Path:

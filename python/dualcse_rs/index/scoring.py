@@ -12,7 +12,7 @@ from ..data.document import Document, check_text
 from ..model import Model
 from ..similarity import cosine_matrix, implicitness
 from .collection import Collection, Progress
-from .passages import Batch, Passages
+from .passages import Batch
 
 STATES, IMPLIES, NEITHER = "states", "implies", "neither"
 
@@ -30,13 +30,16 @@ def rank_by_implicitness(collection: Collection, k: int | None, progress: Progre
     if not collection.model.dual:
         raise ValueError("A single-vector model has no implicitness. Use a DualCSE model.")
     ranked: list[Scored] = []
-    for documents, passages in collection.batches(progress):
-        scores = implicitness(passages.embeddings())
-        for document, row in zip(documents, _best_rows(passages, scores), strict=True):
-            ranked.append(Scored(document, float(scores[row]), passages.text_of(row, document)))
+    for batch in collection.batches(progress):
+        ranked += implicitness_of(batch)
         if k is not None:
             ranked = sorted(ranked, key=lambda scored: -scored.score)[:k]
     return sorted(ranked, key=lambda scored: -scored.score)
+
+
+def implicitness_of(batch: Batch) -> list[Scored]:
+    """Return each document with its most implicit passage."""
+    return _best_passages(batch, implicitness(batch.passages.embeddings()))
 
 
 class Evidence(NamedTuple):
@@ -55,16 +58,10 @@ class Tag(NamedTuple):
 
 def weigh(batches: Iterable[Batch], statements: Floats) -> Iterator[list[Evidence]]:
     """Yield each document's evidence for each statement's explicit vector."""
-    for documents, passages in batches:
+    for batch in batches:
         views = [
-            [
-                [
-                    Scored(document, float(scores[row]), passages.text_of(row, document))
-                    for document, row in zip(documents, _best_rows(passages, scores), strict=True)
-                ]
-                for scores in cosine_matrix(statements, vectors)
-            ]
-            for vectors in passages.vectors
+            [_best_passages(batch, scores) for scores in cosine_matrix(statements, vectors)]
+            for vectors in batch.passages.vectors
         ]
         by_statement = [map(Evidence, *pair) for pair in zip(views[0], views[-1], strict=True)]
         yield from map(list, zip(*by_statement, strict=True))
@@ -79,10 +76,13 @@ def decide(evidence: Evidence, threshold: float) -> Tag:
     return Tag(NEITHER, max(evidence, key=lambda scored: scored.score))
 
 
-def _best_rows(passages: Passages, scores: Floats) -> list[int]:
+def _best_passages(batch: Batch, scores: Floats) -> list[Scored]:
+    documents, passages = batch
     order = np.lexsort((-scores, passages.documents))
-    rows: list[int] = order[passages.starts].tolist()
-    return rows
+    return [
+        Scored(document, float(scores[row]), passages.text_of(row, document))
+        for document, row in zip(documents, order[passages.starts].tolist(), strict=True)
+    ]
 
 
 def encode_statements(model: Model, statements: Sequence[str]) -> Floats:
