@@ -74,7 +74,7 @@ def check_metadata(value: object, name: str) -> dict[str, Any]:
         items += 1
         if items > MAX_METADATA_CHARACTERS:
             raise ValueError(too_large)
-        if not isinstance(item, Mapping | list | tuple | np.ndarray):
+        if not isinstance(item, Mapping | list | tuple | np.ndarray) or _is_boxed(item):
             return plain_value(item, name)
         if depth == MAX_METADATA_NESTING:
             raise ValueError(f"{name} is nested past the limit of {MAX_METADATA_NESTING} levels.")
@@ -95,6 +95,8 @@ def check_metadata(value: object, name: str) -> dict[str, Any]:
 
 def plain_value(value: Any, name: str) -> str | int | float | None:
     """Return a single value as JSON holds it."""
+    if _is_boxed(value):
+        value = value[()]
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]")
     if isinstance(value, np.generic):
@@ -113,6 +115,10 @@ def plain_value(value: Any, name: str) -> str | int | float | None:
         f"{name} holds a value of type {type(value).__name__}. "
         "Use text, numbers, booleans, dates, lists and dicts."
     )
+
+
+def _is_boxed(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 0
 
 
 def flatten(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

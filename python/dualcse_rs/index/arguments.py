@@ -13,18 +13,18 @@ from .store import Store
 
 def as_ids(ids: Iterable[str]) -> list[str]:
     """Return ids as a list. One string is one id."""
-    listed = _as_list(ids, "ids", ordered=False)
+    listed = as_list(ids, "ids", ordered=False)
     return [check_id(value, f"ids[{position}]") for position, value in enumerate(listed)]
 
 
 def as_documents(ids: object, texts: object, metadata: object) -> list[Document]:
     """Return the records of an upsert, in the order given."""
-    names, bodies = as_ids(_as_list(ids, "ids")), _as_list(texts, "texts")
+    names, bodies = as_ids(as_list(ids, "ids")), as_list(texts, "texts")
     if isinstance(metadata, Mapping):
         if not isinstance(ids, str):
             raise TypeError("metadata must be a list with one dict per text, not one dict.")
         metadata = [metadata]
-    details = [None] * len(names) if metadata is None else _as_list(metadata, "metadata")
+    details = [None] * len(names) if metadata is None else as_list(metadata, "metadata")
     for name, values in (("texts", bodies), ("metadata", details)):
         if len(values) != len(names):
             raise ValueError(f"ids has {len(names)} items, but {name} has {len(values)}.")
@@ -40,7 +40,8 @@ def as_documents(ids: object, texts: object, metadata: object) -> list[Document]
     ]
 
 
-def _as_list(values: object, name: str, *, ordered: bool = True) -> list[Any]:
+def as_list(values: object, name: str, *, ordered: bool = True) -> list[Any]:
+    """Return a list or a column as a list. One string is one item."""
     if isinstance(values, str):
         return [values]
     if hasattr(values, "columns"):
@@ -74,7 +75,7 @@ def as_queries(query: object, store: Store) -> tuple[DualEmbeddings, bool]:
         return store.model.encode([check_text(query, "The query")]), True
     is_numeric = getattr(getattr(query, "dtype", None), "kind", "O") in "fiu"
     if isinstance(query, Iterable) and not is_numeric and not hasattr(query, "requires_grad"):
-        query = items = _as_list(query, "query")
+        query = items = as_list(query, "query")
         if not items or any(isinstance(item, str) for item in items):
             texts = [check_text(item, f"query[{n}]") for n, item in enumerate(items)]
             return store.model.encode(texts), False

@@ -1,0 +1,1 @@
+"""Adapters to other libraries. Import each by its own path; it needs the extra of its name."""
