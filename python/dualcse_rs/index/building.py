@@ -52,18 +52,14 @@ def open_or_create(path: str | os.PathLike[str], model: str | None) -> Index:
 
 def update(index: Index, feed: Feed, progress: Progress, *, prune: bool) -> tuple[Changes, int]:
     """Upsert a batch at a time, so that a killed run resumes. Also return the number pruned."""
-    names = {} if feed.file is None else _known_spellings(feed.file, index)
     changes = Changes()
     with scratch_database() as seen:
         seen.execute("CREATE TABLE seen (id PRIMARY KEY) WITHOUT ROWID")
-        for batch in in_batches(feed.documents):
+        for batch in batches(index, feed):
             changes += index.upsert(
                 [new.id for new in batch],
                 [new.text for new in batch],
-                [
-                    {names.get(key, key): cell for key, cell in new.metadata.items()}
-                    for new in batch
-                ],
+                [new.metadata for new in batch],
             )
             if prune:
                 seen.executemany("INSERT INTO seen VALUES (?)", [(new.id,) for new in batch])
@@ -72,6 +68,15 @@ def update(index: Index, feed: Feed, progress: Progress, *, prune: bool) -> tupl
             return changes, 0
         query = "SELECT 1 FROM seen WHERE id = ?"
         return changes, index.delete([i for i in index if not seen.execute(query, (i,)).fetchone()])
+
+
+def batches(index: Index, feed: Feed) -> Iterator[list[Document]]:
+    """Yield the documents in batches, with their fields spelled as the index spells them."""
+    names = {} if feed.file is None else _known_spellings(feed.file, index)
+    return in_batches(
+        Document(new.id, new.text, {names.get(key, key): v for key, v in new.metadata.items()})
+        for new in feed.documents
+    )
 
 
 def _known_spellings(file: DocumentFile, index: Index) -> dict[str, str]:

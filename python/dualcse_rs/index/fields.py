@@ -78,7 +78,7 @@ class Fields:
             rows = set()
             for field, value in _stored_values(metadata):
                 if field not in keys:
-                    keys[field] = self._key_of(*field)
+                    keys[field] = self.declare(*field)
                 rows.add((keys[field], value, document))
             counts.update({key for key, _, _ in rows})
             self._connection.executemany(statement, rows)
@@ -87,7 +87,8 @@ class Fields:
             [(step * count, key) for key, count in counts.items()],
         )
 
-    def _key_of(self, name: str, kind: str) -> int:
+    def declare(self, name: str, kind: str) -> int:
+        """Return a field's key. Filters know it from now on, even if no document has it."""
         self._connection.execute(
             "INSERT OR IGNORE INTO fields VALUES (NULL, ?, ?, 0)", (name, kind)
         )

@@ -85,6 +85,11 @@ def encode_passages(model: Model, texts: Sequence[str]) -> Passages:
     return Passages([view[order] for view in vectors], table[:, 0], table[:, 1:].astype(np.int32))
 
 
+def by_text(texts: Sequence[str], passages: Passages) -> dict[str, Passages]:
+    """Take apart what `encode_passages` returned for distinct texts."""
+    return {text: passages.take(passages.rows_of(key)) for key, text in enumerate(texts)}
+
+
 def whole_passages(embeddings: DualEmbeddings, texts: Sequence[str], *, dual: bool) -> Passages:
     """Make each text one passage, with the vectors given for it."""
     spans = np.array([(0, len(text)) for text in texts], np.int32)

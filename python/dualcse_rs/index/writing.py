@@ -1,13 +1,13 @@
 """Adds, replaces and deletes documents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..data.document import Document, in_batches, to_json
 from .documents import StoredDocument
-from .passages import Passages, encode_passages, join
+from .passages import Passages, by_text, encode_passages, join
 from .segments import find_document
 from .store import Store
 
@@ -25,9 +25,11 @@ class Changes:
         return Changes(*(count + getattr(other, name) for name, count in vars(self).items()))
 
 
-def upsert_texts(store: Store, documents: Sequence[Document]) -> Changes:
-    """Write documents, encoding only the texts that the index does not already hold."""
-    encoded: dict[str, Passages] = {}
+def upsert_texts(
+    store: Store, documents: Sequence[Document], ready: Mapping[str, Passages] | None = None
+) -> Changes:
+    """Write documents, encoding only the texts that are neither in the index nor `ready`."""
+    encoded = dict(ready or {})
     while True:
         with store.writing() as segments:
             olds = [store.documents.by_id(document.id) for document in documents]
@@ -50,8 +52,8 @@ def upsert_texts(store: Store, documents: Sequence[Document]) -> Changes:
                 return replace(changes, encoded=len(encoded))
         # Encoding is slow, so it runs without the lock, and the index is then looked at afresh.
         for batch in in_batches(missing.values()):
-            fresh = encode_passages(store.model, [new.text for new in batch])
-            encoded |= {new.text: fresh.take(fresh.rows_of(key)) for key, new in enumerate(batch)}
+            texts = [new.text for new in batch]
+            encoded |= by_text(texts, encode_passages(store.model, texts))
 
 
 def upsert_vectors(store: Store, documents: Sequence[Document], passages: Passages) -> Changes:
