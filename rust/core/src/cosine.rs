@@ -10,7 +10,7 @@ use crate::simd::path::{dispatch, kernel};
 use crate::simd::{LANES, Simd};
 use crate::{Context, Matrix, Result};
 
-/// The rows of one task. Fewer would pack each block of columns too often.
+/// The most rows of one task. Under half as many would pack each block of columns too often.
 const TASK_ROWS: usize = 2048;
 
 /// Writes the cosine of each row of `a` with each row of `b` to `out`, row-major. If both are
@@ -35,8 +35,9 @@ fn store_cosines<S: Simd>(
     out: &mut [f32],
 ) -> Result<()> {
     let (n, m) = (a.batch_rows(), b.batch_rows());
-    let (batches, segments) = (a.rows() / n, n.div_ceil(TASK_ROWS));
+    let batches = a.rows() / n;
     let threads = context.threads_for(batches * (n + 16) * (m + 16), a.dim() / 32 + 1);
+    let segments = n.div_ceil(TASK_ROWS).max(threads.min(2 * n / TASK_ROWS));
     let width = block_columns::<S>(m, a.dim(), threads.div_ceil(batches * segments));
     let blocks = m.div_ceil(width);
     let out = Output::new(out);

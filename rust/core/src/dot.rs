@@ -25,6 +25,19 @@ pub fn fetching_lane_sums<S: Simd, const N: usize, const M: usize>(
     b: [&[f32]; N],
     next: [&[f32]; M],
 ) -> [S::V; N] {
+    scaled_lane_sums(s, a, [1.0; N], b, next)
+}
+
+/// As [`fetching_lane_sums`], with each value of `a[i]` first multiplied by `scales[i]`, just as
+/// [`normalize`] would. A constant scale of one compiles to nothing.
+#[inline(always)]
+pub fn scaled_lane_sums<S: Simd, const N: usize, const M: usize>(
+    s: S,
+    a: [&[f32]; N],
+    scales: [f32; N],
+    b: [&[f32]; N],
+    next: [&[f32]; M],
+) -> [S::V; N] {
     let dim = a[0].len();
     for i in 0..N {
         assert!(a[i].len() == dim && b[i].len() == dim);
@@ -39,7 +52,7 @@ pub fn fetching_lane_sums<S: Simd, const N: usize, const M: usize>(
         for i in 0..N {
             // SAFETY: `start + LANES <= dim`, which is the length of every slice.
             let (a, b) = unsafe { (s.load_unchecked(a[i], start), s.load_unchecked(b[i], start)) };
-            sums[i] = s.mul_add(a, b, sums[i]);
+            sums[i] = s.mul_add(s.mul(a, s.splat(scales[i])), b, sums[i]);
         }
     }
     if whole < dim {
@@ -48,7 +61,7 @@ pub fn fetching_lane_sums<S: Simd, const N: usize, const M: usize>(
         }
         for i in 0..N {
             let (a, b) = (s.load_partial(&a[i][whole..dim]), s.load_partial(&b[i][whole..dim]));
-            sums[i] = s.mul_add(a, b, sums[i]);
+            sums[i] = s.mul_add(s.mul(a, s.splat(scales[i])), b, sums[i]);
         }
     }
     sums

@@ -89,55 +89,67 @@ pub fn multiply<S: Simd, const BYTES: bool>(
 ) {
     let panel_len = rows[0].len() * LANES;
     let count = out.len() / PANEL_SUMS;
-    kernel!(s, {
-        let mut done = 0;
-        while done < count {
-            let (panels, out) = (&panels[done * panel_len..], &mut out[done * PANEL_SUMS..]);
-            // A lone panel is bound by loads, so four go as two and two.
-            done += match count - done {
-                left if S::PANELS == 1 || left == 1 => {
-                    tile::<S, BYTES, 1>(s, rows, panels, ahead, out)
-                }
-                2 | 4 => tile::<S, BYTES, 2>(s, rows, panels, ahead, out),
-                _ => tile::<S, BYTES, 3>(s, rows, panels, ahead, out),
-            };
-        }
-    })
+    let mut done = 0;
+    while done < count {
+        let (panels, out) = (&panels[done * panel_len..], &mut out[done * PANEL_SUMS..]);
+        let lines = ahead.take(rows[0].len() / 2);
+        // A lone panel is bound by loads, so four go as two and two.
+        done += match count - done {
+            left if S::PANELS == 1 || left == 1 => {
+                kernel!(s, tile::<S, BYTES, 1>(s, rows, panels, lines, out))
+            }
+            2 | 4 => kernel!(s, tile::<S, BYTES, 2>(s, rows, panels, lines, out)),
+            _ => kernel!(s, tile::<S, BYTES, 3>(s, rows, panels, lines, out)),
+        };
+    }
 }
 
-/// The first `P` panels, with every sum in a register. Returns `P`.
+/// The first `P` panels, with every sum in a register. Returns `P`. Each shape is a kernel of its
+/// own: inside a larger function, the compiler spills the rows' addresses.
 #[inline(always)]
 fn tile<S: Simd, const BYTES: bool, const P: usize>(
     s: S,
     rows: &[&[u32]; MAX_ROWS],
     panels: &[u32],
-    ahead: &mut Ahead,
+    lines: &[usize],
     out: &mut [u32],
 ) -> usize {
     let height = if BYTES { S::BYTE_ROWS } else { S::FLOAT_ROWS };
+    // A copy stays in registers. Behind the reference, each prefetch would force a reload.
+    let rows = *rows;
     let steps = rows[0].len();
-    assert!(panels.len() >= P * steps * LANES && rows.iter().all(|row| row.len() == steps));
-    let out = &mut out[..P * PANEL_SUMS];
-    let lines = ahead.take(steps.div_ceil(2));
+    assert!(
+        panels.len() >= P * steps * LANES && rows[..height].iter().all(|row| row.len() == steps)
+    );
+    let (lines, out) = (&lines[..steps / 2], &mut out[..P * PANEL_SUMS]);
     let mut sums = [[s.zero(); P]; MAX_ROWS];
-    for step in 0..steps {
-        prefetch_line(std::ptr::without_provenance::<u8>(lines[step / 2]));
-        let mut columns = [s.zero(); P];
-        for p in 0..P {
-            // SAFETY: the assertion above covers `P` panels of `steps` vectors.
-            columns[p] = unsafe { s.load_unchecked(panels, (p * steps + step) * LANES) };
-        }
-        for r in 0..height {
-            // SAFETY: every row has `steps` words, as asserted above.
-            let word = s.splat_i32(unsafe { *rows[r].get_unchecked(step) } as i32);
+    macro_rules! step {
+        ($step:expr) => {
+            let mut columns = [s.zero(); P];
             for p in 0..P {
-                sums[r][p] = if BYTES {
-                    s.dot_bytes(sums[r][p], word, columns[p])
-                } else {
-                    s.mul_add(word, columns[p], sums[r][p])
-                };
+                // SAFETY: the assertion above covers `P` panels of `steps` vectors.
+                columns[p] = unsafe { s.load_unchecked(panels, (p * steps + $step) * LANES) };
             }
-        }
+            for r in 0..height {
+                // SAFETY: these rows have `steps` words, as asserted above.
+                let word = s.splat_i32(unsafe { *rows[r].get_unchecked($step) } as i32);
+                for p in 0..P {
+                    sums[r][p] = if BYTES {
+                        s.dot_bytes(sums[r][p], word, columns[p])
+                    } else {
+                        s.mul_add(word, columns[p], sums[r][p])
+                    };
+                }
+            }
+        };
+    }
+    for (pair, &line) in lines.iter().enumerate() {
+        prefetch_line(std::ptr::without_provenance::<u8>(line));
+        step!(2 * pair);
+        step!(2 * pair + 1);
+    }
+    if steps % 2 == 1 {
+        step!(steps - 1);
     }
     for r in 0..height {
         for p in 0..P {

@@ -15,7 +15,7 @@ const AHEAD_ROWS: usize = 4;
 #[derive(Default)]
 pub struct Scratch {
     units: Aligned<f32>,
-    other_units: Aligned<f32>,
+    pub other_units: Aligned<f32>,
 }
 
 impl View<'_> {
@@ -84,82 +84,97 @@ pub fn score_all<S: Simd>(
     scratch: &mut Scratch,
 ) -> Result<()> {
     let (corpus, queries) = (&batch.views[view], &batch.queries);
-    let len = corpus.scratch_len();
-    let units = scratch.units.scratch(4 * len);
+    let Scratch { units, other_units } = scratch;
+    let units = units.scratch(4 * corpus.scratch_len());
+    // These first queries go one by one, and the rest in fours.
+    let singles = if S::MANY_REGISTERS { queries.count % 4 } else { queries.count };
     kernel!(s, {
-        for (index, group) in rows.now.chunks(LANES).enumerate() {
+        for (index, ids) in rows.now.chunks(LANES).enumerate() {
             let mut quarters = [[&[][..]; 4]; 4];
             let mut spare = &mut *units;
-            // The first query is scored as rows arrive, so that memory is never left idle.
-            let mut first_sums = [s.zero(); 4];
-            for quarter in 0..4 {
-                let next = rows.after(index * LANES + 4 * quarter + AHEAD_ROWS);
-                let next = corpus.vectors.four_rows(four_from(next, 0));
-                let (part, rest) = spare.split_at_mut(len);
-                spare = rest;
-                quarters[quarter] = corpus.units(s, four_from(group, 4 * quarter), part)?;
-                if queries.count % 4 == 0 {
+            let mut sums = [s.zero(); 4];
+            for i in 0..4 {
+                let (part, rest) = spare.split_at_mut(corpus.scratch_len());
+                (quarters[i], spare) = (corpus.units(s, four_from(ids, 4 * i), part)?, rest);
+                let next = four_from(rows.after(index * LANES + 4 * i + AHEAD_ROWS), 0);
+                let next = corpus.vectors.four_rows(next);
+                if singles == 0 {
                     next.into_iter().for_each(prefetch);
                 } else {
-                    let sums = fetching_lane_sums(s, quarters[quarter], [queries.unit(0); 4], next);
-                    first_sums[quarter] = Fold::Sum.four(s, sums);
+                    // The first query is scored as rows arrive, so memory is never left idle.
+                    let first = [queries.unit(0); 4];
+                    sums[i] = Fold::Sum.four(s, fetching_lane_sums(s, quarters[i], first, next));
                 }
             }
-            let mut query = 0;
-            while query < queries.count {
-                let mut sums = [first_sums; 4];
-                let mut width = 1;
-                if S::MANY_REGISTERS && (queries.count - query) % 4 == 0 {
-                    width = 4;
-                    let four = [
-                        queries.unit(query),
-                        queries.unit(query + 1),
-                        queries.unit(query + 2),
-                        queries.unit(query + 3),
-                    ];
-                    for quarter in 0..4 {
-                        let tile = four_by_four(s, quarters[quarter], four);
-                        for i in 0..4 {
-                            sums[i][quarter] = tile[i];
-                        }
-                    }
-                } else if query > 0 || queries.count % 4 == 0 {
-                    for quarter in 0..4 {
-                        sums[0][quarter] = Fold::Sum
-                            .four(s, lane_sums(s, quarters[quarter], [queries.unit(query); 4]));
+            let scored = Scored { batch, view, ids };
+            for query in 0..singles {
+                if query > 0 {
+                    let unit = [queries.unit(query); 4];
+                    for i in 0..4 {
+                        sums[i] = Fold::Sum.four(s, lane_sums(s, quarters[i], unit));
                     }
                 }
-                for i in 0..width {
-                    let scores = clamp_cosine(s, Fold::Sum.four(s, sums[i]));
-                    let floor = s.splat(batch.best[query + i].floor(group[0]));
-                    let open = !s.less(scores, floor) & first_lanes(group.len());
-                    if open != 0 {
-                        let (scores, mut hits) = (s.to_array(scores), [Hit::new(0.0, 0, 0); LANES]);
-                        for (hit, lane) in hits.iter_mut().zip(set_bits(open)) {
-                            *hit = Hit::new(scores[lane], group[lane], view);
-                        }
-                        let hits = &mut hits[..open.count_ones() as usize];
-                        offer(s, batch, query + i, hits, &mut scratch.other_units)?;
-                    }
+                scored.keep(s, query, Fold::Sum.four(s, sums), other_units)?;
+            }
+            for first in (singles..queries.count).step_by(4) {
+                let four = std::array::from_fn(|i| queries.unit(first + i));
+                let sums = sixteen_by_four(s, &quarters, four);
+                for i in 0..4 {
+                    scored.keep(s, first + i, Fold::Sum.four(s, sums[i]), other_units)?;
                 }
-                query += width;
             }
         }
         Ok(())
     })
 }
 
-/// For each query, the sums of the four rows, folded once.
+/// For each of four queries, the sums of each quarter of the rows, folded once.
 #[inline(always)]
-fn four_by_four<S: Simd>(s: S, [a, b, c, d]: [&[f32]; 4], [p, q, r, t]: [&[f32]; 4]) -> [S::V; 4] {
-    let rows = [a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d];
-    let sums = lane_sums(s, rows, [p, p, p, p, q, q, q, q, r, r, r, r, t, t, t, t]);
-    let mut folded = [s.zero(); 4];
-    for i in 0..4 {
-        folded[i] =
-            Fold::Sum.four(s, [sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]]);
+fn sixteen_by_four<S: Simd>(
+    s: S,
+    quarters: &[[&[f32]; 4]; 4],
+    [p, q, r, t]: [&[f32]; 4],
+) -> [[S::V; 4]; 4] {
+    let mut folded = [[s.zero(); 4]; 4];
+    for (quarter, &[a, b, c, d]) in quarters.iter().enumerate() {
+        let rows = [a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d];
+        let sums = lane_sums(s, rows, [p, p, p, p, q, q, q, q, r, r, r, r, t, t, t, t]);
+        for query in 0..4 {
+            folded[query][quarter] = Fold::Sum.four(s, sums.as_chunks().0[query]);
+        }
     }
     folded
+}
+
+/// Up to sixteen rows of a view that are being scored.
+pub struct Scored<'a> {
+    pub batch: &'a Batch<'a>,
+    pub view: usize,
+    pub ids: &'a [u32],
+}
+
+impl Scored<'_> {
+    /// Offers the rows whose dot products with `query` reach its floor.
+    #[inline(always)]
+    pub fn keep<S: Simd>(
+        &self,
+        s: S,
+        query: usize,
+        dots: S::V,
+        scratch: &mut Aligned<f32>,
+    ) -> Result<()> {
+        let scores = clamp_cosine(s, dots);
+        let floor = s.splat(self.batch.best[query].floor(self.ids[0]));
+        let open = !s.less(scores, floor) & first_lanes(self.ids.len());
+        if open == 0 {
+            return Ok(());
+        }
+        let (scores, mut hits) = (s.to_array(scores), [Hit::new(0.0, 0, 0); LANES]);
+        for (hit, lane) in hits.iter_mut().zip(set_bits(open)) {
+            *hit = Hit::new(scores[lane], self.ids[lane], self.view);
+        }
+        offer(s, self.batch, query, &mut hits[..open.count_ones() as usize], scratch)
+    }
 }
 
 /// Offers hits of one view. With two views, a row is offered only by the scan of its better one,

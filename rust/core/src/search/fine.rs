@@ -2,7 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::queries::{Side, upper_bound};
+use super::queries::{Coded, Side, upper_bound};
 use super::rows::{Candidate, Rows};
 use super::{Batch, View};
 use crate::Result;
@@ -27,7 +27,7 @@ pub struct Scratch {
     ahead: Ahead,
 }
 
-/// Adds to `out` every pair that the codes cannot rule out, row by row.
+/// Adds to `out` every pair that the codes cannot rule out.
 #[inline(never)]
 pub fn filter<S: Simd>(
     s: S,
@@ -54,40 +54,17 @@ pub fn filter<S: Simd>(
                 let words = cast_slice::<u8, u32>(&bytes[top * stride..]);
                 let words = std::array::from_fn(|i| &words[i * stride / 4..][..dim.div_ceil(4)]);
                 multiply::<S, true>(s, &words, &coded.words, ahead, cast_slice_mut(sums));
-                let (scales, errors) =
-                    (&facts.scale[top..][..S::BYTE_ROWS], &facts.error[top..][..S::BYTE_ROWS]);
-                for (panel, sums) in sums.as_chunks::<PANEL_SUMS>().0.iter().enumerate() {
+                for (panel, sums) in sums.as_chunks().0.iter().enumerate() {
                     let first = panel * LANES;
-                    let scale = s.load(&coded.scales[first..]);
-                    let query = Side { scale, error: s.load(&coded.errors[first..]) };
-                    let (floor, offset) =
-                        (s.load(&floors[first..]), s.load(&coded.offsets[first..]));
-                    let (mut bounds, mut highest) = ([s.zero(); MAX_ROWS], s.splat(f32::MIN));
-                    for i in 0..S::BYTE_ROWS {
-                        let product = s.add_i32(s.load(&sums[i * LANES..]), offset);
-                        let row = Side { scale: s.splat(scales[i]), error: s.splat(errors[i]) };
-                        bounds[i] = upper_bound(s, product, query, row);
-                        highest = s.max(bounds[i], highest);
-                    }
-                    if s.less(highest, floor) == u16::MAX {
-                        continue;
-                    }
-                    // Four rows' lanes share a word, since each loop over bits ends in a
-                    // mispredicted branch.
-                    for four in (0..S::BYTE_ROWS).step_by(4) {
-                        let mut open = 0_u64;
-                        for i in 0..(S::BYTE_ROWS - four).min(4) {
-                            let lanes =
-                                !s.less(bounds[four + i], floor) & first_lanes(count - first);
-                            open |= u64::from(lanes) << (i * LANES);
-                        }
+                    let bounds = bounds(s, coded, first, &facts, top, sums);
+                    let open = reaching(s, &bounds, s.load(&floors[first..]), count - first);
+                    for (first_row, open) in [(top, open as u64), (top + 4, (open >> 64) as u64)] {
                         for bit in set_bits(open) {
-                            if let Some(&row) = ids.get(top + four + bit / LANES) {
-                                if out.len() < PREFETCHED_CANDIDATES {
-                                    prefetch(view.vectors.row(row as usize));
-                                }
-                                out.push(Candidate { row, query: (first + bit % LANES) as u32 });
+                            let Some(&row) = ids.get(first_row + bit / LANES) else { break };
+                            if out.len() < PREFETCHED_CANDIDATES {
+                                prefetch(view.vectors.row(row as usize));
                             }
+                            out.push(Candidate { row, query: (first + bit % LANES) as u32 });
                         }
                     }
                 }
@@ -95,6 +72,47 @@ pub fn filter<S: Simd>(
         }
         Ok(())
     })
+}
+
+/// The bounds of a tile: a vector for each row from `top` on, and a lane for each query from
+/// `first` on.
+#[inline(always)]
+fn bounds<S: Simd>(
+    s: S,
+    coded: &Coded,
+    first: usize,
+    facts: &Side<[f32; LANES]>,
+    top: usize,
+    sums: &[u32; PANEL_SUMS],
+) -> [S::V; MAX_ROWS] {
+    let query =
+        Side { scale: s.load(&coded.scales[first..]), error: s.load(&coded.errors[first..]) };
+    let offset = s.load(&coded.offsets[first..]);
+    let scales = &facts.scale[top..][..S::BYTE_ROWS];
+    let errors = &facts.error[top..][..S::BYTE_ROWS];
+    let mut bounds = [s.zero(); MAX_ROWS];
+    for i in 0..S::BYTE_ROWS {
+        let product = s.add_i32(s.load(&sums[i * LANES..]), offset);
+        let row = Side { scale: s.splat(scales[i]), error: s.splat(errors[i]) };
+        bounds[i] = upper_bound(s, product, query, row);
+    }
+    bounds
+}
+
+/// Sixteen bits for each row: which of the first `queries` lanes reach their floor.
+#[inline(always)]
+fn reaching<S: Simd>(s: S, bounds: &[S::V; MAX_ROWS], floors: S::V, queries: usize) -> u128 {
+    let mut highest = s.splat(f32::MIN);
+    for i in 0..S::BYTE_ROWS {
+        highest = s.max(bounds[i], highest);
+    }
+    let mut open = 0;
+    if s.less(highest, floors) != u16::MAX {
+        for i in 0..S::BYTE_ROWS {
+            open |= u128::from(!s.less(bounds[i], floors) & first_lanes(queries)) << (i * LANES);
+        }
+    }
+    open
 }
 
 /// Writes the codes of up to sixteen `rows`, unpacked or made on the spot.

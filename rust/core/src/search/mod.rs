@@ -7,10 +7,10 @@ mod best;
 mod coarse;
 mod exact;
 mod fine;
-mod plain;
 mod queries;
 mod rows;
 mod scan;
+mod single;
 
 use std::ops::Range;
 

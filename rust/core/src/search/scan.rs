@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::queries::MAX_CODED_DIM;
 use super::rows::{Candidate, Rows, select};
-use super::{Batch, View, coarse, exact, fine, plain};
+use super::{Batch, View, coarse, exact, fine, single};
 use crate::Result;
 use crate::simd::Simd;
 
@@ -51,7 +51,7 @@ impl Scanner {
         let (paused, pause) = &mut self.pauses[view];
         if *paused > 0 || self.seen < batch.warm_up || !can_filter(corpus, queries) {
             *paused = paused.saturating_sub(1);
-            return exact::score_all(s, batch, view, rows, &mut self.exact);
+            return self.unfiltered(s, batch, view, rows);
         }
         let candidates = &mut self.candidates;
         candidates.clear();
@@ -59,21 +59,24 @@ impl Scanner {
             Some(codes) if queries <= coarse::MAX_QUERIES => {
                 coarse::filter(s, batch, codes, rows, &mut self.coarse, candidates);
             }
-            None if queries == 1 => plain::filter(s, batch, &corpus.vectors, rows, candidates),
             _ => fine::filter(s, batch, corpus, rows, &mut self.fine, candidates)?,
         }
         // A lone pair costs about five pairs of a tile, and either way a row must be read.
         if candidates.len() * 5 > rows.now.len() * (queries + 2) {
-            *pause = (*pause * 2 + 1).min(MAX_PAUSE);
+            *pause = (*pause * 3 + 1).min(MAX_PAUSE);
             *paused = *pause - 1;
-            return exact::score_all(s, batch, view, rows, &mut self.exact);
+            return self.unfiltered(s, batch, view, rows);
         }
         *pause = 0;
         exact::score_candidates(s, batch, view, candidates, &mut self.exact)
     }
+
+    fn unfiltered<S: Simd>(&mut self, s: S, batch: &Batch, view: usize, rows: Rows) -> Result<()> {
+        let score = if batch.queries.count == 1 { single::score } else { exact::score_all };
+        score(s, batch, view, rows, &mut self.exact)
+    }
 }
 
 fn can_filter(view: &View, queries: usize) -> bool {
-    view.vectors.dim() <= MAX_CODED_DIM
-        && (view.codes.is_some() || queries == 1 || queries >= MIN_QUERIES_TO_CODE)
+    view.vectors.dim() <= MAX_CODED_DIM && (view.codes.is_some() || queries >= MIN_QUERIES_TO_CODE)
 }
