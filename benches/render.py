@@ -5,7 +5,7 @@ import re
 import matplotlib
 from matplotlib.figure import Figure
 
-HEADLINE = ("search", "real", "dense", "encode")
+HEADLINE = ("search", "unprepared", "real", "dense", "encode")
 UNITS = {"bytes": "memory", "int8": "int8", "float32": "float32"}
 
 

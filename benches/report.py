@@ -20,7 +20,8 @@ RESULTS = ROOT / "benches" / "results.json"
 
 # Each part is one process: its files, and the cases that it picks from them.
 PARTS = {
-    "search": (["bench_search.py"], "[search: or [options: or [unprepared: or [both:"),
+    "search": (["bench_search.py"], "[search: or [options: or [both:"),
+    "unprepared": (["bench_search.py"], "[unprepared:"),
     "real": (["bench_search.py"], "[real:"),
     "encode": (["bench_encode.py"], ""),
     "dense": (["bench_dense.py"], ""),

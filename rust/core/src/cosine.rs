@@ -40,14 +40,16 @@ fn store_cosines<S: Simd>(
     let segments = n.div_ceil(TASK_ROWS).max(threads.min(2 * n / TASK_ROWS));
     let width = block_columns::<S>(m, a.dim(), threads.div_ceil(batches * segments));
     let blocks = m.div_ceil(width);
-    let out = Output::new(out);
+    let out = &Output::new(out);
     context.for_each(threads, 0..batches * blocks * segments, |block: &mut Block, task| {
         // Neighbouring tasks write far apart, so that threads do not fault in the same pages.
         let rows = nth_run(task % segments, n.div_ceil(segments), n);
         let columns = nth_run(task / segments % blocks, width, m);
         let batch = task / segments / blocks;
         block.pack(s, b, batch * m + columns.start..batch * m + columns.end)?;
-        block.sweep(s, a, batch * n + rows.start..batch * n + rows.end, |strip| {
+        let address = |row: usize, column| out.address(row * m + column);
+        let touched = |row| address(row, columns.start)..address(row, columns.end);
+        block.sweep(s, a, batch * n + rows.start..batch * n + rows.end, touched, |strip| {
             kernel!(s, {
                 for (i, row) in strip.rows.clone().enumerate() {
                     // SAFETY: each row and column belongs to one task, which visits it once.
@@ -80,6 +82,10 @@ unsafe impl Sync for Output<'_> {}
 impl<'a> Output<'a> {
     fn new(out: &'a mut [f32]) -> Self {
         Self { start: out.as_mut_ptr(), len: out.len(), borrow: PhantomData }
+    }
+
+    fn address(&self, index: usize) -> usize {
+        self.start.wrapping_add(index).addr()
     }
 
     /// # Safety

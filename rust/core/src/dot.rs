@@ -25,16 +25,16 @@ pub fn fetching_lane_sums<S: Simd, const N: usize, const M: usize>(
     b: [&[f32]; N],
     next: [&[f32]; M],
 ) -> [S::V; N] {
-    scaled_lane_sums(s, a, [1.0; N], b, next)
+    scaled_lane_sums(s, a, [], b, next)
 }
 
-/// As [`fetching_lane_sums`], with each value of `a[i]` first multiplied by `scales[i]`, just as
-/// [`normalize`] would. A constant scale of one compiles to nothing.
+/// As [`fetching_lane_sums`], with the first `K` of `a` first multiplied by `scales`, just as
+/// [`normalize`] would.
 #[inline(always)]
-pub fn scaled_lane_sums<S: Simd, const N: usize, const M: usize>(
+pub fn scaled_lane_sums<S: Simd, const N: usize, const K: usize, const M: usize>(
     s: S,
     a: [&[f32]; N],
-    scales: [f32; N],
+    scales: [f32; K],
     b: [&[f32]; N],
     next: [&[f32]; M],
 ) -> [S::V; N] {
@@ -52,7 +52,11 @@ pub fn scaled_lane_sums<S: Simd, const N: usize, const M: usize>(
         for i in 0..N {
             // SAFETY: `start + LANES <= dim`, which is the length of every slice.
             let (a, b) = unsafe { (s.load_unchecked(a[i], start), s.load_unchecked(b[i], start)) };
-            sums[i] = s.mul_add(s.mul(a, s.splat(scales[i])), b, sums[i]);
+            sums[i] = s.mul_add(
+                if K > 0 && i < K { s.mul(a, s.splat(scales[i])) } else { a },
+                b,
+                sums[i],
+            );
         }
     }
     if whole < dim {
@@ -61,7 +65,11 @@ pub fn scaled_lane_sums<S: Simd, const N: usize, const M: usize>(
         }
         for i in 0..N {
             let (a, b) = (s.load_partial(&a[i][whole..dim]), s.load_partial(&b[i][whole..dim]));
-            sums[i] = s.mul_add(s.mul(a, s.splat(scales[i])), b, sums[i]);
+            sums[i] = s.mul_add(
+                if K > 0 && i < K { s.mul(a, s.splat(scales[i])) } else { a },
+                b,
+                sums[i],
+            );
         }
     }
     sums

@@ -67,14 +67,24 @@ fn losses<S: Simd>(s: S, context: &Context, contrast: &Contrast) -> Result<Vec<f
     }
     context.for_each(threads, tasks.into_iter(), |block: &mut Block, (rows, panels)| {
         block.pack(s, anchors, panels[0].anchors.start..panels[panels.len() - 1].anchors.end)?;
-        block.sweep(s, candidates, rows, |strip| {
-            kernel!(s, {
-                for (panel, running) in panels.iter_mut().enumerate() {
-                    running.absorb(s, contrast, strip, panel);
+        block.sweep(
+            s,
+            candidates,
+            rows,
+            |_| 0..0,
+            |strip| {
+                kernel!(s, {
+                    for (panel, running) in panels.iter_mut().enumerate() {
+                        running.absorb(s, contrast, strip, panel);
+                    }
+                });
+                if strip.rows.start % 1024 < S::FLOAT_ROWS {
+                    context.check_interrupt()
+                } else {
+                    Ok(())
                 }
-            });
-            if strip.rows.start % 1024 < S::FLOAT_ROWS { context.check_interrupt() } else { Ok(()) }
-        })
+            },
+        )
     })?;
     let loss = |anchor: usize| {
         let (parts, lane) = (parts.iter().map(|panels| &panels[anchor / LANES]), anchor % LANES);

@@ -8,7 +8,7 @@ use crate::aligned::Aligned;
 use crate::dot::{inverse_lengths, normalize_extreme, normalize_range, padded};
 use crate::simd::lanes::clamp_cosine;
 use crate::simd::path::kernel;
-use crate::simd::{BYTES, LANES, Simd};
+use crate::simd::{LANES, Simd};
 use crate::tile::{Ahead, MAX_ROWS, PANEL_SUMS, multiply, pack_panel};
 use crate::{Matrix, Result};
 
@@ -71,11 +71,13 @@ impl Block {
 
     /// Passes the cosines of `rows` of `matrix` with the packed columns to `ending`, in strips.
     /// The rows are read where they lie, and their lengths are divided out afterwards.
+    /// `touched` gives the addresses that `ending` will use for a row, to be prefetched.
     pub fn sweep<S: Simd>(
         &mut self,
         s: S,
         matrix: &Matrix,
         rows: Range<usize>,
+        touched: impl Fn(usize) -> Range<usize>,
         mut ending: impl FnMut(&Strip) -> Result<()>,
     ) -> Result<()> {
         let dim = matrix.dim();
@@ -100,9 +102,8 @@ impl Block {
             }
             self.ahead.clear();
             let next = matrix.span(strip.end..strip.end + S::FLOAT_ROWS).as_ptr_range();
-            for base in (next.start.addr()..next.end.addr()).step_by(LANES * BYTES) {
-                self.ahead.push(base, &std::array::from_fn(|line| line * BYTES));
-            }
+            self.ahead.push_range(next.start.addr()..next.end.addr());
+            strip.clone().for_each(|row| self.ahead.push_range(touched(row)));
             let words = values.map(cast_slice);
             multiply::<S, false>(s, &words, &self.panels, &mut self.ahead, cast_slice_mut(sums));
             ending(&Strip { rows: strip, sums, inverse_lengths: inverses })?;

@@ -4,9 +4,11 @@
 //! lane. Each step broadcasts a 32-bit word of a row, which is one float or four bytes, and
 //! multiplies it into every lane, so that nothing is summed across lanes.
 
+use std::ops::Range;
+
 use crate::simd::lanes::transpose;
 use crate::simd::path::kernel;
-use crate::simd::{LANES, Simd, prefetch_line};
+use crate::simd::{BYTES as LINE, LANES, Simd, prefetch_line};
 
 pub const MAX_ROWS: usize = 8;
 /// The words of results for each panel: a vector for each row.
@@ -36,6 +38,15 @@ impl Ahead {
             lines[i] = base + offsets[i];
         }
         self.len += LANES;
+    }
+
+    /// Adds an address in each cache line of `range`.
+    pub fn push_range(&mut self, range: Range<usize>) {
+        let lines = (range.start & !(LINE - 1)..range.end).step_by(LINE);
+        let end = self.len + lines.len();
+        self.reserve(end);
+        self.lines[self.len..end].iter_mut().zip(lines).for_each(|(slot, line)| *slot = line);
+        self.len = end;
     }
 
     /// The next `count` addresses. Past the last come stale ones, which do no harm.

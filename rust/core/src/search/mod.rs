@@ -7,6 +7,7 @@ mod best;
 mod coarse;
 mod exact;
 mod fine;
+mod plain;
 mod queries;
 mod rows;
 mod scan;

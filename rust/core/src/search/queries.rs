@@ -33,7 +33,7 @@ pub fn upper_bound<S: Simd>(s: S, product: S::V, query: Side<S::V>, row: Side<S:
 
 /// Covers all rounding in a score, in the lengths of unit vectors, and in the bound. Each of
 /// these sums at most `dim / 16 + 5` roundings along any path.
-fn rounding_slack(dim: usize) -> f32 {
+pub fn rounding_slack(dim: usize) -> f32 {
     (dim / LANES + 16) as f32 * 8.0 * f32::EPSILON
 }
 

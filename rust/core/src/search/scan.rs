@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::queries::MAX_CODED_DIM;
 use super::rows::{Candidate, Rows, select};
-use super::{Batch, View, coarse, exact, fine, single};
+use super::{Batch, View, coarse, exact, fine, plain, single};
 use crate::Result;
 use crate::simd::Simd;
 
@@ -59,6 +59,7 @@ impl Scanner {
             Some(codes) if queries <= coarse::MAX_QUERIES => {
                 coarse::filter(s, batch, codes, rows, &mut self.coarse, candidates);
             }
+            None if queries == 1 => plain::filter(s, batch, &corpus.vectors, rows, candidates),
             _ => fine::filter(s, batch, corpus, rows, &mut self.fine, candidates)?,
         }
         // A lone pair costs about five pairs of a tile, and either way a row must be read.
@@ -78,5 +79,6 @@ impl Scanner {
 }
 
 fn can_filter(view: &View, queries: usize) -> bool {
-    view.vectors.dim() <= MAX_CODED_DIM && (view.codes.is_some() || queries >= MIN_QUERIES_TO_CODE)
+    view.vectors.dim() <= MAX_CODED_DIM
+        && (view.codes.is_some() || queries == 1 || queries >= MIN_QUERIES_TO_CODE)
 }

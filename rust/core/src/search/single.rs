@@ -47,7 +47,7 @@ pub fn score<S: Simd>(
                     [sums[i], squares[i]] = scaled_lane_sums(
                         s,
                         [row(at), later],
-                        [inverses[i], 1.0],
+                        [inverses[i]],
                         [query, later],
                         [next],
                     );
