@@ -74,6 +74,7 @@ def tiny_backbone(folder, family="bert", dim=32):
 def tiny_network(backbone, kind="one-pass"):
     """Return an encoder on a tiny backbone, shaken so that its views differ."""
     import torch
+
     from dualcse_rs.training.recipe import Settings
     from dualcse_rs.training.start import starting_network
 
@@ -89,8 +90,9 @@ def tiny_onnx_model(folder):
     """Write a dual model that the base install runs."""
     import tempfile
 
-    from dualcse_rs.training.export_onnx import export_onnx
     from msgspec.structs import replace
+
+    from dualcse_rs.training.export_onnx import export_onnx
 
     with tempfile.TemporaryDirectory() as backbone:
         network = tiny_network(tiny_backbone(backbone, dim=16))
