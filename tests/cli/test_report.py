@@ -7,9 +7,9 @@ from xml.etree.ElementTree import TreeBuilder
 
 import numpy as np
 import pytest
-from dualcse_rs.cli.html_report.histogram import histogram
 
 import dualcse_rs as dc
+from dualcse_rs.cli.html_report.histogram import histogram
 
 QUERY = "the soup was slow"
 MARKUP = [

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from tiny_models import tiny_network
+from tiny_models import MAX_TOKENS, tiny_network
 from watchers import Watcher
 
 import dualcse_rs as dc
@@ -19,7 +19,7 @@ from dualcse_rs.model.packing import PackedTexts
 from dualcse_rs.training.neutral import neutral_embeddings
 from dualcse_rs.training.recipe import ClvnsRecipe, SimcseRecipe, read_recipe
 from dualcse_rs.training.sentence_losses import aux_loss, rank_loss, simcse_loss
-from dualcse_rs.training.sentences import train_sentences
+from dualcse_rs.training.sentences import SimcseObjective, train_sentences
 
 TAU, N = 0.05, 5
 RECIPES = Path(__file__).parents[2] / "recipes"
@@ -152,4 +152,13 @@ def test_the_command_runs_a_committed_recipe(backbones, sentences, tmp_path, mon
     with pytest.raises(SystemExit, match="0"):
         main()
     assert "% neutral similarity" in capsys.readouterr().err
-    assert dc.load(tmp_path / "model").max_tokens == 32
+    assert dc.load(tmp_path / "model").max_tokens == MAX_TOKENS
+
+
+def test_train_tokens_cuts_texts_in_training_alone(backbones):
+    recipe = SimcseRecipe(model=str(backbones["bert"]), train_tokens=5)
+    long = "well the soup took hours"
+    objective = SimcseObjective(recipe, [(long,), ("look",)], None)
+    assert objective.token_ids([long]) == objective.token_ids(["well the soup"])
+    whole, cut = objective.network.encode([long, "well the soup"]).explicit
+    assert not np.allclose(whole, cut)

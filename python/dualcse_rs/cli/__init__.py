@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import embed, evaluate, export, index, score, search, train
+from . import download, embed, evaluate, experiment, export, index, score, search, train
 from .console import note, out
 
 app = typer.Typer(
@@ -25,9 +25,11 @@ app.command()(search.search)
 app.command()(score.score)
 app.command()(embed.embed)
 app.command()(export.export)
+app.command()(experiment.experiment)
 app.add_typer(index.app, name="index")
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="eval")
+app.add_typer(download.app, name="download")
 
 
 def _show_version(is_asked: bool) -> None:

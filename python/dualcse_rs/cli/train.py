@@ -1,20 +1,15 @@
 """`dualcse train`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from rich.table import Table
 
-from dualcse_rs._extras import require
-
-from .console import err, note, out, plain
+from .console import note, out, plain
+from .watching import require_training, watching
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from dualcse_rs.training.run import Report
 
 app = typer.Typer(help="Train or fine-tune a model.", no_args_is_help=True)
@@ -65,13 +60,13 @@ def dualcse(
     seed: Seed = None,
 ) -> None:
     """Teach a model what texts imply, and print its figures before and after."""
-    _require_training()
+    require_training()
     from dualcse_rs.training.recipe import Paths, Recipe, read_recipe
 
     settings = read_recipe(Recipe, recipe, _setting_flags(context)).with_data(data, validation)
     from dualcse_rs.training.dualcse import train_dualcse
 
-    with _watching() as watcher:
+    with watching() as watcher:
         paths = Paths(data, recipe.parent if recipe else Path())
         report = train_dualcse(settings, paths, output, watcher)
     if report:
@@ -98,7 +93,7 @@ def _single_vector(
     learning_rate: LearningRate = None,
     seed: Seed = None,
 ) -> None:
-    _require_training()
+    require_training()
     from dualcse_rs.training.recipe import ClvnsRecipe, SimcseRecipe, read_recipe
 
     flags = _setting_flags(context)
@@ -109,7 +104,7 @@ def _single_vector(
         settings = read_recipe(SimcseRecipe, recipe, flags)
     from dualcse_rs.training.sentences import train_sentences
 
-    with _watching() as watcher:
+    with watching() as watcher:
         report = train_sentences(settings, data, validation, output, watcher)
     if report:
         _print_report(report, output)
@@ -119,45 +114,6 @@ def _setting_flags(context: typer.Context) -> dict[str, object]:
     """Every flag but the paths is named as the recipe setting that it overrides."""
     paths = ("data", "output", "recipe", "validation")
     return {name: value for name, value in context.params.items() if name not in paths}
-
-
-def _require_training() -> None:
-    for module in ("torch", "transformers", "accelerate"):
-        require(module, extra="train")
-
-
-class _Watcher:
-    def __init__(self, bar: "Progress", is_main: bool) -> None:
-        self._is_main = is_main
-        self._bar = bar
-        self._task = bar.add_task("Training", total=None)
-        self._steps = 0
-
-    def note(self, message: str) -> None:
-        if self._is_main:
-            note(message)
-
-    def stepped(self, step: int, steps: int) -> None:
-        self._steps = steps
-        self._bar.update(self._task, completed=step, total=steps)
-
-    def validated(self, step: int, loss: float | None, figures: dict[str, float]) -> None:
-        parts = [] if loss is None else [f"loss {loss:.3f}"]
-        parts += [f"{name} {figure:.1f}" for name, figure in figures.items()]
-        self.note(f"Step {step} of {self._steps}: {', '.join(parts)}")
-
-
-@contextmanager
-def _watching() -> Iterator[_Watcher]:
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from dualcse_rs.training.processes import join_processes
-
-    is_main = join_processes().is_main_process
-    is_shown = is_main and err.is_terminal
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=err, transient=True, disable=not is_shown) as bar:
-        yield _Watcher(bar, is_main)
 
 
 def _print_report(report: "Report", output: Path) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import dataclasses
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from dualcse_rs.training.run import Report, Run
 from dualcse_rs.training.sources import Split, excluded_keys, read_split
 from dualcse_rs.training.start import starting_network
 from dualcse_rs.training.topics import TopicBank
-from dualcse_rs.training.trainer import Figures, Objective, Watcher, measure
+from dualcse_rs.training.trainer import Figures, Objective, Watcher, in_precision, measure
 from dualcse_rs.training.validation import tune_threshold, validate
 
 
@@ -40,7 +41,7 @@ class DualObjective(Objective):
         self._names = {s.source.name: Names(s.train) for s in self.splits if s.source.shuffle_names}
         self._plan = plan_steps(self.splits, recipe.epochs, recipe.batch_size, recipe.seed)
         network = starting_network(recipe, recipe.encoder).to_best_device()
-        super().__init__(network, len(self._plan))
+        super().__init__(network, len(self._plan), recipe.train_tokens)
         # A Network is no Module, so the frozen copy stays out of checkpoints and the optimiser.
         self._start = None
         if any(recipe.loss_of(source).hold for source in recipe.sources):
@@ -53,6 +54,9 @@ class DualObjective(Objective):
         rng = random.Random(f"{self._recipe.seed} {step}")
         if names := self._names.get(split.source.name):
             rows = [names.shuffled(row, rng) for row in rows]
+        if not (weights.ranking or weights.entailment or weights.implicitness or weights.hold):
+            # The paper's loss does not read them, so they need no encoding.
+            rows = [dataclasses.replace(row, neutral=None) for row in rows]
         batch = make_batch(rows, rng, self._bank, split.source.subjects)
         token_ids = self.token_ids(batch.texts)
         views = encode_across_processes(self.network.forward, token_ids)
@@ -85,7 +89,9 @@ def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) 
     if not run.train(objective, recipe, watcher):
         return None
 
-    if (threshold := tune_threshold(network, splits)) is not None:
+    with in_precision(network, recipe):
+        threshold = tune_threshold(network, splits)
+    if threshold is not None:
         network.spec = replace(network.spec, threshold=threshold)
     network.save(output)
     _write_set_aside(splits, output / "set-aside")

@@ -20,6 +20,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str = "bundled"
     pooling: Literal["mean", "cls"] | None = None
     max_tokens: Annotated[int, Meta(ge=4)] | None = None
+    train_tokens: Annotated[int, Meta(ge=4)] | None = None
     dropout: Share | None = None
     freeze_word_embeddings: bool = False
     epochs: Positive = 3

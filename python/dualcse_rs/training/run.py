@@ -27,6 +27,18 @@ class Report(msgspec.Struct, kw_only=True):
     after: Figures | None = None
 
 
+def _read_report(folder: Path) -> Report:
+    path = folder / _REPORT_FILE
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Report)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{path} is not a run's report ({error}). Name a new folder.") from None
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / _REPORT_FILE).is_file() and _read_report(folder).after is not None
+
+
 class Run:
     def __init__(self, folder: Path, settings: Settings, data: Iterable[object]) -> None:
         digest = hashlib.sha256()
@@ -42,13 +54,7 @@ class Run:
             check_destination(folder)
 
     def _resume(self) -> None:
-        path = self.folder / _REPORT_FILE
-        try:
-            stored = msgspec.json.decode(path.read_bytes(), type=Report)
-        except msgspec.DecodeError as error:
-            raise ValueError(
-                f"{path} is not a run's report ({error}). Name a new folder."
-            ) from None
+        stored = _read_report(self.folder)
         if stored.after is not None:
             raise FileExistsError(f"{self.folder} holds a trained model. Name a new folder.")
         changed = [k for k, v in self.report.settings.items() if stored.settings.get(k) != v]

@@ -37,7 +37,8 @@ class SentenceObjective(Objective):
         self._size = min(recipe.batch_size, len(items))
         self._order: tuple[int, list[Item]] = (-1, [])
         network = starting_network(recipe, "single").to_best_device()
-        super().__init__(network, math.ceil(recipe.epochs * (len(items) // self._size)))
+        steps = math.ceil(recipe.epochs * (len(items) // self._size))
+        super().__init__(network, steps, recipe.train_tokens)
         dim = network.spec.dim
         head = nn.Sequential(nn.Linear(dim, dim), nn.Tanh()) if recipe.mlp_head else nn.Identity()
         self.head = head.to(network.device)

@@ -1,5 +1,6 @@
 """The one training loop, on transformers' Trainer: schedules, precision, checkpoints, loggers."""
 
+import copy
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -31,11 +32,14 @@ class Watcher(Protocol):
 class Objective(nn.Module):
     """A training method: the loss of each step, and the figures of the weights as they are."""
 
-    def __init__(self, network: Network, steps: int) -> None:
+    def __init__(self, network: Network, steps: int, train_tokens: int | None) -> None:
         super().__init__()
         self.network = network
         self.encoder = network.encoder
         self.steps = steps
+        self._tokenizer = copy.copy(network.tokenizer)
+        if train_tokens:
+            self._tokenizer.max_tokens = min(train_tokens, network.spec.max_tokens)
         # Shown beside the figures, without a say in which checkpoint is kept.
         self.diagnostics: Figures = {}
 
@@ -50,14 +54,14 @@ class Objective(nn.Module):
         return {"loss": self.loss(step)}
 
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        return [self.network.tokenizer.split(text)[0] for text in texts]
+        return [self._tokenizer.split(text)[0] for text in texts]
 
     def describe_cuts(self, texts: Iterable[str]) -> str:
         """Return a sentence on the texts past the length limit, or nothing if there are none."""
-        limit = self.network.spec.max_tokens
+        limit = self._tokenizer.max_tokens
         # A token takes a byte at least, so most texts need no counting.
         long = (text for text in texts if len(text.encode()) > limit - 3)
-        cut = sum(self.network.tokenizer.count(text) > limit for text in long)
+        cut = sum(self._tokenizer.count(text) > limit for text in long)
         return f" {cut:,} texts are longer than {limit} tokens, and are cut." if cut else ""
 
     def in_float32(self) -> AbstractContextManager[object]:
@@ -74,9 +78,12 @@ def uses_bf16(settings: Settings) -> bool:
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def in_precision(network: Network, settings: Settings) -> AbstractContextManager[object]:
+    return torch.autocast(network.device.type, torch.bfloat16, enabled=uses_bf16(settings))
+
+
 def measure(objective: Objective, settings: Settings) -> Figures:
-    device = objective.network.device.type
-    with torch.autocast(device, torch.bfloat16, enabled=uses_bf16(settings)):
+    with in_precision(objective.network, settings):
         return objective.figures()
 
 

@@ -1,0 +1,51 @@
+"""What the commands that train share: the check for PyTorch, and the progress of a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from dualcse_rs._extras import require
+
+from .console import err, note
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def require_training() -> None:
+    for module in ("torch", "transformers", "accelerate"):
+        require(module, extra="train")
+
+
+class _Watcher:
+    def __init__(self, bar: "Progress", is_main: bool) -> None:
+        self._is_main = is_main
+        self._bar = bar
+        self._task = bar.add_task("Training", total=None)
+        self._steps = 0
+
+    def note(self, message: str) -> None:
+        if self._is_main:
+            note(message)
+
+    def stepped(self, step: int, steps: int) -> None:
+        self._steps = steps
+        self._bar.update(self._task, completed=step, total=steps)
+
+    def validated(self, step: int, loss: float | None, figures: dict[str, float]) -> None:
+        parts = [] if loss is None else [f"loss {loss:.3f}"]
+        parts += [f"{name} {figure:.1f}" for name, figure in figures.items()]
+        self.note(f"Step {step} of {self._steps}: {', '.join(parts)}")
+
+
+@contextmanager
+def watching() -> Iterator[_Watcher]:
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from dualcse_rs.training.processes import join_processes
+
+    is_main = join_processes().is_main_process
+    is_shown = is_main and err.is_terminal
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=err, transient=True, disable=not is_shown) as bar:
+        yield _Watcher(bar, is_main)
