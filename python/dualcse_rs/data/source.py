@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .limits import MAX_LINE_CHARACTERS
+
 STANDARD_INPUT = "-"
-MAX_LINE_CHARACTERS = 16_000_000
 
 
 class Row(NamedTuple):

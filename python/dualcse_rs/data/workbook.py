@@ -12,9 +12,8 @@ from typing import Any
 import openpyxl
 
 from .header import SAMPLE_ROWS, Header, count_expected, extent, find_header
+from .limits import MAX_UNPACKED_BYTES
 from .source import Row, Source
-
-MAX_UNPACKED_BYTES = 4 << 30
 
 
 def read_workbook(source: Source, expect: Collection[str], sheet: str | None) -> Iterator[Row]:
