@@ -8,7 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from .header import SAMPLE_ROWS, Header, count_expected, extent, find_header
-from .source import MAX_LINE_CHARACTERS, Row, Source
+from .limits import MAX_LINE_CHARACTERS
+from .source import Row, Source
 
 _SEPARATORS = ",;\t|"
 

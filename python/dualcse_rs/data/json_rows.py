@@ -9,7 +9,8 @@ from typing import Any
 import ijson  # type: ignore[import-untyped]
 
 from .header import count_expected
-from .source import MAX_LINE_CHARACTERS, Row, Source
+from .limits import MAX_LINE_CHARACTERS
+from .source import Row, Source
 
 _MAX_NESTING = 64
 _Events = Iterator[tuple[int, str, Any]]
