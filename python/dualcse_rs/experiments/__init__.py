@@ -1,1 +1,1 @@
-"""Tables of models that are trained and tested alike. docs/results.md has ours."""
+"""Tables of models that are trained and tested alike. See docs/results.md."""
