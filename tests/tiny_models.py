@@ -22,7 +22,7 @@ WORDS = sorted(
 MAX_TOKENS = 48
 
 
-def tiny_backbone(folder, family="bert", dim=32):
+def tiny_backbone(folder, family="bert", dim=32, layers=1):
     """Write an untrained Hugging Face model of the family bert, roberta or distilbert."""
     import torch
     import transformers
@@ -51,12 +51,12 @@ def tiny_backbone(folder, family="bert", dim=32):
     ).save_pretrained(folder)
 
     if family == "distilbert":
-        size = {"dim": dim, "hidden_dim": 2 * dim, "n_layers": 1, "n_heads": 2}
+        size = {"dim": dim, "hidden_dim": 2 * dim, "n_layers": layers, "n_heads": 2}
     else:
         size = {
             "hidden_size": dim,
             "intermediate_size": 2 * dim,
-            "num_hidden_layers": 1,
+            "num_hidden_layers": layers,
             "num_attention_heads": 2,
         }
     config = transformers.AutoConfig.for_model(

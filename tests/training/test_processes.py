@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from tiny_models import tiny_backbone
 from watchers import Watcher
 
 
@@ -24,12 +25,19 @@ def train(backbone, data, output):
     def record(optimizer, *_):
         parameters = (p for group in optimizer.param_groups for p in group["params"])
         for number, parameter in enumerate(parameters):
-            gradients.setdefault(str(number), parameter.grad.numpy().copy())
+            if str(number) not in gradients:
+                gradients[str(number)] = parameter.grad.numpy().copy()
 
     # These weights keep the gradient's norm under 1, so that clipping cannot hide a wrong scale.
     loss = Loss(paper=0.001, ranking=0.001, entailment=0.001, hold=0.001)
     recipe = Recipe(
-        model=str(backbone), loss=loss, dropout=0, batch_size=7, max_steps=3, precision="float32"
+        model=str(backbone),
+        loss=loss,
+        dropout=0,
+        batch_size=7,
+        max_steps=3,
+        freeze_layers_after=[0.3],
+        precision="float32",
     )
     hook = register_optimizer_step_pre_hook(record)
     try:
@@ -41,14 +49,15 @@ def train(backbone, data, output):
         (output / "losses.json").write_text(json.dumps(watcher.losses))
 
 
-def test_two_processes_give_the_loss_and_gradients_of_one(backbones, toy_inli, tmp_path):
+def test_two_processes_give_the_loss_and_gradients_of_one(toy_inli, tmp_path):
     one, two = tmp_path / "one", tmp_path / "two"
-    train(backbones["bert"], toy_inli, one)
+    backbone = tiny_backbone(tmp_path / "backbone", layers=2)
+    train(backbone, toy_inli, one)
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     subprocess.run(
-        [sys.executable, *launch, *local, __file__, backbones["bert"], toy_inli, two],
+        [sys.executable, *launch, *local, __file__, backbone, toy_inli, two],
         env=os.environ | loopback | {"PYTHONPATH": str(Path(__file__).parents[1])},
         check=True,
         timeout=600,

@@ -2,10 +2,12 @@
 
 import json
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from tiny_models import tiny_backbone
 from watchers import Killed, Watcher
 
 import dualcse_rs as dc
@@ -41,7 +43,9 @@ def test_each_encoder_learns_with_the_papers_loss(train, toy_inli, tmp_path, enc
 
 
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(train, tmp_path):
+    model = str(tiny_backbone(tmp_path / "backbone", layers=3))
     settings = {"max_steps": 20, "validate_every": 5, "dropout": 0.1}
+    settings |= {"model": model, "freeze_layers_after": [0.3, 0.8]}
     train(tmp_path / "unbroken", **settings)
     with pytest.raises(Killed):
         train(tmp_path / "broken", Watcher(kill_at=13), **settings)
@@ -77,6 +81,34 @@ def test_the_best_checkpoint_is_kept_not_the_last(train, tmp_path, monkeypatch):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(("encoder", "family"), [("bi", "bert"), ("one-pass", "distilbert")])
+def test_layers_stop_changing_after_their_share_of_the_run(
+    train, tmp_path, monkeypatch, encoder, family
+):
+    states = []
+
+    def record(objective):
+        states.append({k: v.clone() for k, v in objective.encoder.state_dict().items()})
+        return {}
+
+    def changed(part):
+        names = [name for name in states[0] if part in name]
+        assert names
+        return [any(not a[n].equal(b[n]) for n in names) for a, b in pairwise(states[:3])]
+
+    monkeypatch.setattr(DualObjective, "figures", record)
+    model = str(tiny_backbone(tmp_path / "backbone", family, layers=3))
+    settings = {"model": model, "encoder": encoder, "max_steps": 8, "validate_every": 4}
+    train(tmp_path / "run", freeze_layers_after=[0, 0.5], **settings)
+    assert changed("embeddings.") == changed("layer.0.") == [False, False]
+    assert changed("layer.1.") == [True, False]
+    assert changed("layer.2.") == [True, True]
+
+    with pytest.raises(ValueError, match="at most 2 shares"):
+        train(tmp_path / "refused", freeze_layers_after=[0, 0, 0], **settings)
+    assert not (tmp_path / "refused").exists()
 
 
 def test_bf16_trains_and_saves_float32(train, tmp_path):

@@ -41,7 +41,7 @@ class DualObjective(Objective):
         self._names = {s.source.name: Names(s.train) for s in self.splits if s.source.shuffle_names}
         self._plan = plan_steps(self.splits, recipe.epochs, recipe.batch_size, recipe.seed)
         network = starting_network(recipe, recipe.encoder).to_best_device()
-        super().__init__(network, len(self._plan), recipe.train_tokens)
+        super().__init__(network, len(self._plan), recipe)
         # A Network is no Module, so the frozen copy stays out of checkpoints and the optimiser.
         self._start = None
         if any(recipe.loss_of(source).hold for source in recipe.sources):

@@ -23,6 +23,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     train_tokens: Annotated[int, Meta(ge=4)] | None = None
     dropout: Share | None = None
     freeze_word_embeddings: bool = False
+    freeze_layers_after: list[Share] = []
     epochs: Positive = 3
     max_steps: Count | None = None
     batch_size: int = 32

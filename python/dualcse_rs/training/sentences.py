@@ -38,7 +38,7 @@ class SentenceObjective(Objective):
         self._order: tuple[int, list[Item]] = (-1, [])
         network = starting_network(recipe, "single").to_best_device()
         steps = math.ceil(recipe.epochs * (len(items) // self._size))
-        super().__init__(network, steps, recipe.train_tokens)
+        super().__init__(network, steps, recipe)
         dim = network.spec.dim
         head = nn.Sequential(nn.Linear(dim, dim), nn.Tanh()) if recipe.mlp_head else nn.Identity()
         self.head = head.to(network.device)

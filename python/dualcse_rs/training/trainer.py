@@ -13,6 +13,7 @@ import transformers
 from torch import Tensor, nn
 
 from dualcse_rs.model.network import Network
+from dualcse_rs.training.freezing import FreezeLayers
 from dualcse_rs.training.recipe import Settings
 
 Figures = dict[str, float]
@@ -32,14 +33,15 @@ class Watcher(Protocol):
 class Objective(nn.Module):
     """A training method: the loss of each step, and the figures of the weights as they are."""
 
-    def __init__(self, network: Network, steps: int, train_tokens: int | None) -> None:
+    def __init__(self, network: Network, steps: int, settings: Settings) -> None:
         super().__init__()
         self.network = network
         self.encoder = network.encoder
         self.steps = steps
+        self.freezing = FreezeLayers(network.encoder, settings.freeze_layers_after)
         self._tokenizer = copy.copy(network.tokenizer)
-        if train_tokens:
-            self._tokenizer.max_tokens = min(train_tokens, network.spec.max_tokens)
+        if settings.train_tokens:
+            self._tokenizer.max_tokens = min(settings.train_tokens, network.spec.max_tokens)
         # Shown beside the figures, without a say in which checkpoint is kept.
         self.diagnostics: Figures = {}
 
@@ -117,7 +119,7 @@ def fit(
         logging_nan_inf_filter=False,
         report_to=settings.report_to or "none",
         disable_tqdm=True,
-        ddp_find_unused_parameters=False,
+        ddp_find_unused_parameters=bool(settings.freeze_layers_after),
     )
     # Several GPUs are used through one process each, never through DataParallel.
     arguments._n_gpu = min(arguments.n_gpu, 1)
@@ -129,7 +131,7 @@ def fit(
         data_collator=lambda items: {"step": items[0]},
         train_dataset=numbers,
         eval_dataset=[0],
-        callbacks=[_Relay(watcher)],
+        callbacks=[objective.freezing, _Relay(watcher)],
     )
     trainer.objective, trainer.settings = objective, settings
     trainer.remove_callback(transformers.PrinterCallback)
