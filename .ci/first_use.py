@@ -38,6 +38,7 @@ def check_files():
     installed = {path.as_posix() for path in metadata.files("dualcse-rs")}
     missing = sorted(name for name in SHIPPED if f"dualcse_rs/{name}" not in installed)
     require(not missing, f"the package lacks {missing}")
+    require(any(name.endswith("model-card.md") for name in installed), "the model has no card")
     require(util.find_spec("torch") is None, "torch is installed")
 
 
