@@ -25,6 +25,13 @@ def test_it_is_small_and_holds_one_copy_of_the_weights():
     assert sizes["model.onnx"] < 200_000
 
 
+def test_it_tells_an_implied_complaint_from_its_opposite(model):
+    text = model.encode("I had time to finish a novel before the soup came.")
+    slow, fast = model.encode(["The service was slow.", "The service was fast."]).explicit
+    assert text.implicit[0] @ slow > text.implicit[0] @ fast + 0.05
+    assert text.implicit[0] @ slow > text.explicit[0] @ slow + 0.05
+
+
 def test_rows_are_unit_float32(model):
     embeddings = model.encode(TEXTS)
     for view in (embeddings.explicit, embeddings.implicit):
