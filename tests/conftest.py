@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from tiny_models import tiny_backbone, write_toy_inli
+
+# Tiny models gain nothing from torch's threads, which wait on each other on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
