@@ -3,23 +3,13 @@
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
-from dualcse_rs.cli import main
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-def run_command(line, monkeypatch):
-    monkeypatch.setattr(sys, "argv", shlex.split(line.partition(" > ")[0], comments=True))
-    with pytest.raises(SystemExit) as exit_:
-        main()
-    assert not exit_.value.code, line
 
 
 def examples_of(page):
@@ -38,15 +28,14 @@ def examples_of(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples_of(p))], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, dualcse):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     for language, code in examples_of(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
-            run_command(code, monkeypatch)
+            dualcse(*shlex.split(code.partition(" > ")[0], comments=True)[1:])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

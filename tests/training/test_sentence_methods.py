@@ -1,7 +1,6 @@
 """SimCSE and CLVNS: each loss against a plain loop and the Rust core, and whole tiny runs."""
 
 import math
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ from tiny_models import MAX_TOKENS, tiny_network
 from watchers import Watcher
 
 import dualcse_rs as dc
-from dualcse_rs.cli import main
 from dualcse_rs.data.inli import read_inli
 from dualcse_rs.evaluation.figqa import evaluate_figqa
 from dualcse_rs.model.encoders import embed
@@ -145,13 +143,10 @@ def test_no_dropout_or_a_batch_of_one_is_explained(backbones, sentences, tmp_pat
         train_sentences(recipe, sentences, None, tmp_path / "model", Watcher())
 
 
-def test_the_command_runs_a_committed_recipe(backbones, sentences, tmp_path, monkeypatch, capsys):
+def test_the_command_runs_a_committed_recipe(backbones, sentences, tmp_path, dualcse):
     paths = {"recipe": RECIPES / "clvns-bert.toml", "data": sentences, "output": tmp_path / "model"}
     flags = [f"--{name}={path}" for name, path in {**paths, "model": backbones["bert"]}.items()]
-    monkeypatch.setattr(sys, "argv", ["dualcse", "train", "clvns", "--max-steps=2", *flags])
-    with pytest.raises(SystemExit, match="0"):
-        main()
-    assert "% neutral similarity" in capsys.readouterr().err
+    assert "% neutral similarity" in dualcse("train", "clvns", "--max-steps=2", *flags).err
     assert dc.load(tmp_path / "model").max_tokens == MAX_TOKENS
 
 

@@ -1,7 +1,6 @@
 """Whole runs on tiny models."""
 
 import json
-import sys
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +10,6 @@ from tiny_models import tiny_backbone
 from watchers import Killed, Watcher
 
 import dualcse_rs as dc
-from dualcse_rs.cli import main
 from dualcse_rs.data.inli import read_inli
 from dualcse_rs.evaluation.rte import evaluate_rte
 from dualcse_rs.training.dualcse import DualObjective, train_dualcse
@@ -125,21 +123,16 @@ def test_a_folder_in_use_is_left_alone(train, tmp_path):
         train(tmp_path, max_steps=1)
 
 
-def test_the_command_fine_tunes_the_bundled_model_on_plain_pairs(tmp_path, monkeypatch, capsys):
+def test_the_command_fine_tunes_the_bundled_model_on_plain_pairs(tmp_path, dualcse):
     pairs = [
         f"ticket {i} is a code {i % 3};{['billing', 'fraud', 'outage'][i % 3]}" for i in range(60)
     ]
     (tmp_path / "pairs.csv").write_text("\n".join(["Text;Meaning", *pairs]))
-    arguments = "dualcse train dualcse --data pairs.csv --output tuned --max-steps 2 --batch-size 8"
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", arguments.split())
-    with pytest.raises(SystemExit, match="0"):
-        main()
+    arguments = "train dualcse --data pairs.csv --output tuned --max-steps 2 --batch-size 8"
+    printed = dualcse(*arguments.split()).out
     report = json.loads((tmp_path / "tuned/training.json").read_text())
     figures = [f"{report[when]['data meaning@1']:.1f}" for when in ("before", "after")]
-    assert ["data", "meaning@1", *figures] in [
-        line.split() for line in capsys.readouterr().out.splitlines()
-    ]
+    assert ["data", "meaning@1", *figures] in [line.split() for line in printed.splitlines()]
     tuned, bundled = dc.load(tmp_path / "tuned"), dc.load()
     assert tuned.fingerprint != bundled.fingerprint
     text = "The soup never came."
