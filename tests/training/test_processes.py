@@ -13,7 +13,7 @@ from tiny_models import tiny_backbone
 from watchers import Watcher
 
 
-def train(backbone, data, output):
+def train(backbone, data, output, shares):
     """Train, and store the gradients that the optimiser sees on the first step."""
     from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -36,7 +36,7 @@ def train(backbone, data, output):
         dropout=0,
         batch_size=7,
         max_steps=3,
-        freeze_layers_after=[0.3],
+        freeze_layers_after=shares,
         precision="float32",
     )
     hook = register_optimizer_step_pre_hook(record)
@@ -49,15 +49,16 @@ def train(backbone, data, output):
         (output / "losses.json").write_text(json.dumps(watcher.losses))
 
 
-def test_two_processes_give_the_loss_and_gradients_of_one(toy_inli, tmp_path):
+@pytest.mark.parametrize("shares", [[], [0.3]], ids=["default", "freezing"])
+def test_two_processes_give_the_loss_and_gradients_of_one(toy_inli, tmp_path, shares):
     one, two = tmp_path / "one", tmp_path / "two"
     backbone = tiny_backbone(tmp_path / "backbone", layers=2)
-    train(backbone, toy_inli, one)
+    train(backbone, toy_inli, one, shares)
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     subprocess.run(
-        [sys.executable, *launch, *local, __file__, backbone, toy_inli, two],
+        [sys.executable, *launch, *local, __file__, backbone, toy_inli, two, json.dumps(shares)],
         env=os.environ | loopback | {"PYTHONPATH": str(Path(__file__).parents[1])},
         check=True,
         timeout=600,
@@ -72,4 +73,4 @@ def test_two_processes_give_the_loss_and_gradients_of_one(toy_inli, tmp_path):
 
 
 if __name__ == "__main__":
-    train(*map(Path, sys.argv[1:]))
+    train(*map(Path, sys.argv[1:4]), json.loads(sys.argv[4]))
