@@ -8,10 +8,15 @@ import torch
 from tiny_models import tiny_network
 
 from dualcse_rs.experiments.baselines import FirstLastEncoder, Whitening
-from dualcse_rs.experiments.plan import read_experiment, trials_of
+from dualcse_rs.experiments.plan import key_of, read_experiment, trials_of
 from dualcse_rs.model.network import build_backbone
+from dualcse_rs.training.recipe import ClvnsRecipe, Recipe, SimcseRecipe
 
 EXPERIMENTS = Path(__file__).parents[2] / "recipes" / "experiments"
+
+
+def test_stored_results_keep_their_keys_when_settings_are_added():
+    assert key_of([Recipe(), SimcseRecipe(), ClvnsRecipe()]) == "449c665f76c1"
 
 
 def test_first_last_is_the_mean_of_those_layers(backbones):

@@ -117,6 +117,25 @@ def test_the_ranking_loss_matches_a_plain_loop():
     assert found.item() == pytest.approx(expected / 4 / 2)
 
 
+def test_the_opposite_margin_raises_only_the_denied_cosines_of_u():
+    rows = [Example(f"hint {i}", implied=f"meant {i}", contradiction=f"not {i}") for i in range(3)]
+    batch, views, r, u = embedded(rows)
+
+    def meaning_loss(row, margin):
+        others = [t for each in rows for t in each.hypotheses().values() if t != row.implied]
+        cosines = [u[row.premise] @ r[t] + margin * (t == row.contradiction) for t in others]
+        gaps = np.array(cosines) - u[row.premise] @ r[row.implied]
+        return math.log1p(np.exp(gaps / TAU).sum())
+
+    plain, wide = (
+        losses.total_loss(views, batch, Loss(paper=0, ranking=1, opposite_margin=margin), None)
+        for margin in (0, 0.9)
+    )
+    expected = np.mean([meaning_loss(row, 0.9) - meaning_loss(row, 0) for row in rows]) / 2
+    assert expected > 0.1
+    assert (wide - plain).item() == pytest.approx(expected)
+
+
 def test_the_entailment_loss_is_cross_entropy_on_the_rte_score():
     rows = full_rows(3)
     batch, views, r, u = embedded(rows)

@@ -63,6 +63,44 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(train, tmp_path)
         np.testing.assert_array_equal(resumed[name], weights)
 
 
+@pytest.fixture
+def first_stage(backbones, tmp_path):
+    def write(more=""):
+        settings = f"model = '{backbones['bert']}'\nmax_steps = 6\nlearning_rate = 5e-3\n"
+        path = tmp_path / "first.toml"
+        path.write_text(f"{settings}validate_every = 3\nprecision = 'float32'\n{more}")
+        return str(path)
+
+    return write
+
+
+def test_a_second_stage_goes_on_from_the_first_and_resumes_in_either(train, first_stage, tmp_path):
+    settings = {"continues": first_stage(), "max_steps": 8, "validate_every": 4}
+    for kill_at in (5, 7):
+        with pytest.raises(Killed):
+            train(tmp_path / "run", Watcher(kill_at=kill_at), **settings)
+    first_stage("seed = 1")
+    with pytest.raises(ValueError, match="unfinished run that differs"):
+        train(tmp_path / "run", **settings)
+
+    first_stage()
+    watcher = Watcher()
+    report = train(tmp_path / "run", watcher, **settings)
+    assert watcher.steps == [5, 6, 7, 8]
+    first = json.loads((tmp_path / "run/first/training.json").read_text())
+    assert report.before == first["after"] != first["before"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("continues = 'first.toml'", "two stages at most"), ("encoder = 'bi'", "the same model")],
+)
+def test_a_first_stage_that_does_not_fit_is_refused(train, first_stage, tmp_path, line, message):
+    with pytest.raises(ValueError, match=message):
+        train(tmp_path / "run", continues=first_stage(line))
+    assert not (tmp_path / "run").exists()
+
+
 def test_the_best_checkpoint_is_kept_not_the_last(train, tmp_path, monkeypatch):
     scores, seen = iter([0, 1, 5, 2, 0]), []
 

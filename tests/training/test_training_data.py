@@ -5,8 +5,10 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dualcse_rs import DualEmbeddings
 from dualcse_rs.data.inli import read_inli
 from dualcse_rs.data.snli import read_snli
 from dualcse_rs.training.batches import make_batch, plan_steps
@@ -14,6 +16,7 @@ from dualcse_rs.training.names import Names
 from dualcse_rs.training.recipe import Paths, Recipe, Source, Topics, read_recipe
 from dualcse_rs.training.sources import Example, Split, excluded_keys, read_split, text_key
 from dualcse_rs.training.topics import TopicBank, Truth
+from dualcse_rs.training.validation import validate
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 
@@ -125,6 +128,19 @@ def bank_in(folder, excluded=()):
     broader = {"speed": "service", "staff": "service"}
     settings = Topics(statements="", broader=broader, general="overall")
     return TopicBank(settings, path, frozenset(map(text_key, excluded)))
+
+
+def test_validation_counts_opposite_opinions_in_the_top_ten(tmp_path):
+    class ByLength:
+        def encode(self, texts):
+            vectors = np.array([[1, 0 if "kept" in t else len(t)] for t in texts], np.float32)
+            return DualEmbeddings(vectors, vectors)
+
+    # The shortest texts rank first. Too few praise the price for that to be a query.
+    tags = ["price-"] * 8 + ["price+"] * 3
+    rows = [Example("x" * at, topics=(tag,)) for at, tag in enumerate(tags, 1)]
+    split = Split(Source(name="s", files=["s"]), [], rows, [])
+    assert validate(ByLength(), [split], bank_in(tmp_path))["s not opposite@10"] == 80
 
 
 def test_tags_decide_which_statements_hold(tmp_path):

@@ -19,13 +19,15 @@ from dualcse_rs.training.batches import make_batch, plan_steps
 from dualcse_rs.training.losses import total_loss
 from dualcse_rs.training.names import Names
 from dualcse_rs.training.processes import encode_across_processes, join_processes
-from dualcse_rs.training.recipe import Paths, Recipe
-from dualcse_rs.training.run import Report, Run
+from dualcse_rs.training.recipe import Paths, Recipe, read_recipe
+from dualcse_rs.training.run import Report, Run, is_finished
 from dualcse_rs.training.sources import Split, excluded_keys, read_split
 from dualcse_rs.training.start import starting_network
 from dualcse_rs.training.topics import TopicBank
 from dualcse_rs.training.trainer import Figures, Objective, Watcher, in_precision, measure
 from dualcse_rs.training.validation import tune_threshold, validate
+
+_FIRST_STAGE = "first"
 
 
 class DualObjective(Objective):
@@ -79,7 +81,14 @@ def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) 
     join_processes()
     objective = DualObjective(recipe, paths)
     splits, network = objective.splits, objective.network
-    run = Run(output, recipe, (row for s in splits for row in (*s.train, *s.validation)))
+    rows = [row for s in splits for row in (*s.train, *s.validation)]
+    if recipe.continues:
+        first, first_paths = _first_stage(recipe, paths(recipe.continues), paths.data)
+        run = Run(output, recipe, [first, *rows])
+        run.claim()
+        _take_weights(network, first, first_paths, output / _FIRST_STAGE, watcher)
+    else:
+        run = Run(output, recipe, rows)
     for split in splits:
         texts = (text for row in split.train for text in row.texts())
         watcher.note(
@@ -98,6 +107,35 @@ def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) 
     if recipe.export_int8:
         _export_int8(network, splits, output / "int8")
     return run.finish(measure(objective, recipe))
+
+
+def _first_stage(recipe: Recipe, file: Path, data: Path) -> tuple[Recipe, Paths]:
+    first = read_recipe(Recipe, file, {}).with_data(data, None)
+    if first.continues:
+        raise ValueError(f"{file} continues another recipe. A run can have two stages at most.")
+    if (first.model, first.encoder, first.pooling) != (
+        recipe.model,
+        recipe.encoder,
+        recipe.pooling,
+    ):
+        raise ValueError(
+            f"A run that continues {file} needs the same model, encoder and pooling as it. "
+            "Make them equal, or remove `continues`."
+        )
+    return first, Paths(data, file.parent)
+
+
+def _take_weights(
+    network: Network, first: Recipe, paths: Paths, folder: Path, watcher: Watcher
+) -> None:
+    """Train the first stage, unless that is done, and give `network` what it learned."""
+    if not is_finished(folder):
+        watcher.note(f"Training the first stage into {folder}.")
+        train_dualcse(first, paths, folder, watcher)
+    join_processes().wait_for_everyone()
+    trained = Network.open(folder)
+    network.encoder.load_state_dict(trained.encoder.state_dict())
+    network.spec = replace(network.spec, threshold=trained.spec.threshold)
 
 
 def _write_set_aside(splits: Sequence[Split], folder: Path) -> None:

@@ -99,7 +99,9 @@ def total_loss(views: Tensor, batch: Batch, loss: Loss, start: Tensor | None) ->
     if loss.paper:
         total = total + loss.paper * paper_loss(r, u, batch, loss)
     if loss.ranking:
-        total = total + loss.ranking * ranking_loss(says, means, batch, loss.temperature)
+        # A denied statement must then fall this much lower than one that is merely unrelated.
+        handicap = (loss.opposite_margin or 0) * (batch.meant == Truth.DENIED)
+        total = total + loss.ranking * ranking_loss(says, means + handicap, batch, loss.temperature)
     if loss.entailment:
         total = total + loss.entailment * entailment_loss(says, means, batch, loss)
     if loss.implicitness:

@@ -1,10 +1,13 @@
-"""Training settings, read from TOML. docs/training.md explains each."""
+"""Training settings, read from TOML. docs/training.md explains each.
+
+A new setting defaults to UNSET, which is not stored, so that stored runs and results still match.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
@@ -48,6 +51,7 @@ class Loss(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     contradictions: bool = True
     intra_sentence: bool = True
     ranking: Weight = 0
+    opposite_margin: Weight | UnsetType = UNSET
     entailment: Weight = 0
     threshold: Share = 0.65
     implicitness: Weight = 0
@@ -93,6 +97,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     sts_dev: str | None = None
     exclude: list[str] = []
     export_int8: bool = False
+    continues: str | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,7 +125,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, sources=[source])
 
     def loss_of(self, source: Source) -> Loss:
-        loss = msgspec.convert(msgspec.structs.asdict(self.loss) | source.loss, Loss)
+        loss = msgspec.convert(msgspec.to_builtins(self.loss) | source.loss, Loss)
         if not (loss.paper or loss.ranking or loss.entailment or loss.implicitness or loss.hold):
             raise ValueError(f"every loss of the source {source.name!r} has weight 0")
         return loss

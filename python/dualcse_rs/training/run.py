@@ -66,17 +66,21 @@ class Run:
             )
         self.report = stored
 
+    def claim(self) -> None:
+        """Mark the folder as this run's, so that the same command may resume in it."""
+        # No process writes before all have looked at the folder.
+        join_processes().wait_for_everyone()
+        if join_processes().is_main_process:
+            self._write()
+
     def train(self, objective: Objective, settings: Settings, watcher: Watcher) -> bool:
         """Train to the end, and say whether this is the process that saves the result."""
         if self.report.before is None:
             self.report.before = measure(objective, settings)
-        # No process writes before all have looked at the folder.
-        join_processes().wait_for_everyone()
-        if is_main := bool(join_processes().is_main_process):
-            self._write()
+        self.claim()
         fit(objective, settings, self.checkpoints, watcher, keep_best=bool(self.report.before))
         join_processes().wait_for_everyone()
-        return is_main
+        return bool(join_processes().is_main_process)
 
     def finish(self, after: Figures) -> Report:
         self.report.after = after

@@ -14,7 +14,7 @@ from dualcse_rs.evaluation.retrieval import evaluate_retrieval
 from dualcse_rs.evaluation.rte import evaluate_rte
 from dualcse_rs.training.batches import DEFAULT_SUBJECT
 from dualcse_rs.training.sources import Example, Split
-from dualcse_rs.training.topics import TopicBank
+from dualcse_rs.training.topics import TopicBank, opposite
 
 # Fewer relevant rows than this make a query's figure mostly noise.
 _FEWEST_RELEVANT = 4
@@ -59,6 +59,8 @@ def _figures(encoder: Encoder, split: Split, bank: TopicBank | None) -> dict[str
     if collection:
         means = evaluate_retrieval(cached, collection).means
         figures |= {f"MAP {view}": means[view]["map"] for view in ("implicit", "both")}
+        if (opposed := means["implicit"].get("opposite@10")) is not None:
+            figures["not opposite@10"] = 100 - opposed
     if _has_both_classes(rows):
         figures["RTE"] = evaluate_rte(cached, rows, None).mean
     if any(row.implied and row.contradiction for row in rows):
@@ -95,8 +97,13 @@ def _collection(split: Split, bank: TopicBank) -> RetrievalCollection | None:
     if not asked:
         return None
     subject = (split.source.subjects or [DEFAULT_SUBJECT])[0]
+
+    def rows_with(tag: str) -> dict[str, float]:
+        return {key: 1 for key, found in tags.items() if tag in found}
+
     return RetrievalCollection(
         documents={str(at): row.premise for at, row in enumerate(split.validation)},
         queries={tag: bank.validation_query(tag, subject) for tag in asked},
-        relevant={tag: {key: 1 for key, found in tags.items() if tag in found} for tag in asked},
+        relevant={tag: rows_with(tag) for tag in asked},
+        opposite={tag: rows_with(opposite(tag)) for tag in asked},
     )
