@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 from tiny_models import tiny_backbone
 from watchers import Killed, Watcher
@@ -14,6 +15,7 @@ from dualcse_rs.data.inli import read_inli
 from dualcse_rs.evaluation.rte import evaluate_rte
 from dualcse_rs.training.dualcse import DualObjective, train_dualcse
 from dualcse_rs.training.recipe import Loss, Paths, Recipe
+from dualcse_rs.training.trainer import uses_bf16
 
 
 @pytest.fixture
@@ -151,6 +153,21 @@ def test_bf16_trains_and_saves_float32(train, tmp_path):
     report = train(tmp_path, precision="bf16", epochs=2)
     assert report.after["data RTE"] > report.before["data RTE"]
     assert {t.dtype.name for t in load_file(tmp_path / "model.safetensors").values()} == {"float32"}
+
+
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [
+        ("avx512_bf16 amx_bf16", True),
+        ("avx512_bf16 sse4a", True),
+        ("avx512_bf16", False),
+        ("sse4a", False),
+    ],
+)
+def test_bf16_is_chosen_only_on_cpus_that_are_faster_in_it(monkeypatch, features, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(features.split(), 1))
+    assert uses_bf16(Recipe()) is expected
 
 
 def test_a_folder_in_use_is_left_alone(train, tmp_path):

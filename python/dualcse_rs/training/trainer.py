@@ -77,7 +77,8 @@ def uses_bf16(settings: Settings) -> bool:
     if torch.cuda.is_available():
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
-    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    # On Intel without AMX, bf16 products are slower than float32 ones. Only AMD has SSE4a.
+    return bool(features.get("amx_bf16") or (features.get("avx512_bf16") and features.get("sse4a")))
 
 
 def in_precision(network: Network, settings: Settings) -> AbstractContextManager[object]:
