@@ -155,7 +155,7 @@ class ClvnsRecipe(SentenceSettings, frozen=True, kw_only=True):
         "aux",
     )
     margin: Positive = 0.2
-    aux_weight: Positive = 0.1
+    aux_weight: Positive = 0.001
     neutral: Literal["virtual", "uniform", "normal"] = "virtual"
     noise: Positive = 0.75
     noise_alone: bool = False
