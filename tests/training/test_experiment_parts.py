@@ -1,5 +1,6 @@
 """The untrained baselines, and the committed experiments."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,26 @@ from dualcse_rs.experiments.plan import key_of, read_experiment, trials_of
 from dualcse_rs.model.network import build_backbone
 from dualcse_rs.training.recipe import ClvnsRecipe, Recipe, SimcseRecipe
 
-EXPERIMENTS = Path(__file__).parents[2] / "recipes" / "experiments"
+ROOT = Path(__file__).parents[2]
+EXPERIMENTS = ROOT / "recipes" / "experiments"
 
 
 def test_stored_results_keep_their_keys_when_settings_are_added():
-    assert key_of([Recipe(), SimcseRecipe(), ClvnsRecipe()]) == "449c665f76c1"
+    released = [Recipe(), SimcseRecipe(), ClvnsRecipe(aux_weight=0.1)]
+    assert key_of(released) == "449c665f76c1"
+
+
+@pytest.mark.parametrize("name", ["dualcse-minilm", "clvns-distilbert"])
+def test_documented_results_come_from_the_committed_settings(name):
+    experiment = read_experiment(EXPERIMENTS / f"{name}.toml")
+    planned = {
+        (key_of(trial, experiment.tests), row.name)
+        for row in experiment.rows
+        for trial in trials_of(experiment, row, EXPERIMENTS)
+    }
+    stored = json.loads((ROOT / "docs" / "results" / f"{name}.json").read_bytes())["results"]
+    assert stored
+    assert {(key, result["row"]) for key, result in stored.items()} <= planned
 
 
 def test_first_last_is_the_mean_of_those_layers(backbones):
