@@ -10,7 +10,7 @@ from cases import MILLION, count_queries, in_turns, short
 from corpora import gaussian, normal
 
 import dualcse_rs as dc
-from dualcse_rs._prepared import restore
+from dualcse_rs.arrays.prepared import restore
 
 
 @pytest.mark.parametrize("who", in_turns(["dualcse", "NumPy"], 3))

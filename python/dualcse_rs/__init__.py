@@ -3,16 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dualcse_rs._core import VERSION as __version__
-from dualcse_rs._prepared import PreparedCorpus
-from dualcse_rs.embeddings import DualEmbeddings
-from dualcse_rs.runtime import get_num_threads, set_num_threads, simd_path
-from dualcse_rs.search import Hits, prepare, range_search, topk
-from dualcse_rs.similarity import cosine_matrix, implicitness, info_nce
+from ._core import VERSION as __version__
+from .arrays.embeddings import DualEmbeddings
+from .arrays.prepared import PreparedCorpus
+from .arrays.runtime import get_num_threads, set_num_threads, simd_path
+from .arrays.search import Hits, prepare, range_search, topk
+from .arrays.similarity import cosine_matrix, implicitness, info_nce
 
 if TYPE_CHECKING:
-    from dualcse_rs.index import Index, Result
-    from dualcse_rs.model import Model, load
+    from .analysis.index import Index
+    from .model import Model, load
+    from .retrieval.ranking import Result
 
 __all__ = [
     "DualEmbeddings",
@@ -34,7 +35,12 @@ __all__ = [
     "topk",
 ]
 
-_LAZY = {"Index": "index", "Result": "index", "Model": "model", "load": "model"}
+_LAZY = {
+    "Index": "analysis.index",
+    "Result": "retrieval.ranking",
+    "Model": "model",
+    "load": "model",
+}
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 

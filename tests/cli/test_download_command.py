@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dualcse_rs.data import download
+from dualcse_rs.datasets import download
 
 FILES = {name: f"premise\n{name}\n".encode() for name in download.INLI_HASHES}
 

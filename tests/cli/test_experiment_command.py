@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dualcse_rs.data.inli import read_inli
+from dualcse_rs.datasets.inli import read_inli
 from dualcse_rs.experiments import contenders, running
 
 ROWS = """

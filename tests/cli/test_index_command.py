@@ -34,7 +34,7 @@ def test_a_bad_row_stops_the_build_before_it_writes(build):
 
 
 def test_an_interrupted_build_resumes(dualcse, reviews, tiny, monkeypatch):
-    monkeypatch.setattr("dualcse_rs.data.document._BATCH_DOCUMENTS", 10)
+    monkeypatch.setattr("dualcse_rs.files.document._BATCH_DOCUMENTS", 10)
     upsert = dc.Index.upsert
 
     def interrupt(index, *arguments):

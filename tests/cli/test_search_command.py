@@ -26,7 +26,7 @@ def test_the_bundled_model_finds_a_stated_complaint(dualcse, reviews):
     ],
 )
 def test_a_file_and_its_index_give_the_same_results(dualcse, reviews, tiny, flags, monkeypatch):
-    monkeypatch.setattr("dualcse_rs.data.document._BATCH_DOCUMENTS", 7)
+    monkeypatch.setattr("dualcse_rs.files.document._BATCH_DOCUMENTS", 7)
     dualcse("index", reviews, "ix", "--model", tiny)
     from_file = dualcse("search", reviews, "slow soup", "--json", "--model", tiny, *flags).records
     assert from_file == dualcse("search", "ix", "slow soup", "--json", *flags).records

@@ -7,7 +7,7 @@ from core_reference import assert_same
 
 import dualcse_rs as dc
 from dualcse_rs import _core
-from dualcse_rs._prepared import CODES_VERSION, export, restore
+from dualcse_rs.arrays.prepared import CODES_VERSION, export, restore
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def run(script, *, before="", **environment):
 def test_importing_loads_nothing_heavy():
     loaded = set(run("import sys; print(*sys.modules)").stdout.split())
     heavy = {"torch", "onnxruntime", "tokenizers", "safetensors", "rich", "sqlite3"}
-    assert not loaded & {*heavy, "dualcse_rs.model", "dualcse_rs.index"}
+    assert not loaded & {*heavy, "dualcse_rs.model", "dualcse_rs.analysis.index"}
 
 
 def test_every_public_name_exists():

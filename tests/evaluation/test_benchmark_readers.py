@@ -1,7 +1,7 @@
 import pytest
 
-from dualcse_rs.data.benchmarks import STS_DEV, read_beir, read_figqa, read_pairs, read_sts
-from dualcse_rs.data.inli import InliRow, read_inli
+from dualcse_rs.datasets.benchmarks import STS_DEV, read_beir, read_figqa, read_pairs, read_sts
+from dualcse_rs.datasets.inli import InliRow, read_inli
 
 QRELS = "query-id\tcorpus-id\tscore\n"
 

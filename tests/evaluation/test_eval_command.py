@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from dualcse_rs.cli.evaluate import app
-from dualcse_rs.data.benchmarks import read_beir, read_figqa, read_sts
-from dualcse_rs.data.inli import read_inli
+from dualcse_rs.datasets.benchmarks import read_beir, read_figqa, read_sts
+from dualcse_rs.datasets.inli import read_inli
 from dualcse_rs.evaluation.figqa import evaluate_figqa
 from dualcse_rs.evaluation.retrieval import evaluate_retrieval
 from dualcse_rs.evaluation.rte import evaluate_rte

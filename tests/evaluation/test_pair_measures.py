@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dualcse_rs.data.inli import InliRow
+from dualcse_rs.datasets.inli import InliRow
 from dualcse_rs.evaluation import bootstrap
 from dualcse_rs.evaluation.eis import evaluate_eis, pairs_of
 from dualcse_rs.evaluation.figqa import evaluate_figqa

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import average_precision_score, ndcg_score
 
 import dualcse_rs as dc
-from dualcse_rs.data.benchmarks import RetrievalCollection
+from dualcse_rs.datasets.benchmarks import RetrievalCollection
 from dualcse_rs.evaluation import ranking
 from dualcse_rs.evaluation.retrieval import evaluate_retrieval
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dualcse_rs as dc
-from dualcse_rs.data.passages import split_passages
+from dualcse_rs.text.splitting import split_passages
 
 WORDS = ["soup", "room", "phone", "slow", "fast", "cheap", "took", "hours", "fell", "apart", "was"]
 

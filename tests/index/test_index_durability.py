@@ -16,7 +16,7 @@ import pytest
 from plain_index import PlainIndex, operation, write_until_killed
 
 import dualcse_rs as dc
-from dualcse_rs.index import database, segment_files
+from dualcse_rs.storage import database, segment_files
 
 KILLS = int(os.environ.get("DUALCSE_KILLS", "20"))
 
@@ -39,7 +39,7 @@ def writer(path, first):
     can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
     if can_fork:
-        context.set_forkserver_preload(["dualcse_rs.index", "onnxruntime", "pytest"])
+        context.set_forkserver_preload(["dualcse_rs.analysis.index", "onnxruntime", "pytest"])
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=write_until_killed, args=(path, first, sender))
     process.start()
@@ -163,7 +163,7 @@ def test_a_write_stands_if_tidying_after_it_fails(index, monkeypatch):
 
 def test_an_interrupted_creation_can_be_repeated(tmp_path, model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("dualcse_rs.index.checksums.Checksums.record", fill_the_disk)
+        patch.setattr("dualcse_rs.storage.checksums.Checksums.record", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             dc.Index.create(tmp_path, model)
     with dc.Index.create(tmp_path, model) as index:

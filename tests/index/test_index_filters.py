@@ -3,7 +3,7 @@ from datetime import date, datetime, timezone
 import pytest
 
 import dualcse_rs as dc
-from dualcse_rs.index.filters import parse_flags
+from dualcse_rs.retrieval.filters import parse_flags
 
 LONG = "x" * 100
 METADATA = {

@@ -55,7 +55,7 @@ def test_it_opens_searches_and_takes_writes_with_its_own_model(folder):
 
 
 def test_opening_does_not_load_the_model(folder, monkeypatch):
-    monkeypatch.setattr("dualcse_rs.index.store.load", None)
+    monkeypatch.setattr("dualcse_rs.storage.store.load", None)
     with dc.Index.open(folder) as index:
         assert len(index.search([1.0] * 16)) == 4
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from dualcse_rs.index.scoring import Evidence, Scored, decide
-from dualcse_rs.index.tuning import Labelled
+from dualcse_rs.analysis.scoring import Evidence, Scored, decide
+from dualcse_rs.analysis.tuning import Labelled
 
 
 @pytest.mark.parametrize(

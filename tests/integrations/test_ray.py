@@ -12,8 +12,8 @@ import pytest
 from tiny_models import WORDS
 
 import dualcse_rs as dc
-from dualcse_rs.data.document_file import ReadOptions
-from dualcse_rs.index import building
+from dualcse_rs.analysis import building
+from dualcse_rs.files.document_file import ReadOptions
 
 MODEL = Path(__file__).parents[1] / "index" / "stored-v1" / "model"
 ROWS = 4_000

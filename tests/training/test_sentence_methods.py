@@ -10,7 +10,7 @@ from tiny_models import MAX_TOKENS, tiny_network
 from watchers import Watcher
 
 import dualcse_rs as dc
-from dualcse_rs.data.inli import read_inli
+from dualcse_rs.datasets.inli import read_inli
 from dualcse_rs.evaluation.figqa import evaluate_figqa
 from dualcse_rs.model.encoders import embed
 from dualcse_rs.model.packing import PackedTexts

@@ -11,7 +11,7 @@ from tiny_models import tiny_backbone
 from watchers import Killed, Watcher
 
 import dualcse_rs as dc
-from dualcse_rs.data.inli import read_inli
+from dualcse_rs.datasets.inli import read_inli
 from dualcse_rs.evaluation.rte import evaluate_rte
 from dualcse_rs.training.dualcse import DualObjective, train_dualcse
 from dualcse_rs.training.recipe import Loss, Paths, Recipe

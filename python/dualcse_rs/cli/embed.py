@@ -24,8 +24,8 @@ def embed(
     sheet: options.Sheet = None,
 ) -> None:
     """Write both embeddings of each text, for DualEmbeddings.load."""
-    from ..data.document_file import open_documents
-    from ..index.embedding import check_destination, embed_file
+    from ..analysis.embedding import check_destination, embed_file
+    from ..files.document_file import open_documents
     from ..model import load
 
     check_destination(out)

@@ -11,9 +11,9 @@ import typer
 from .console import progress_bar
 
 if TYPE_CHECKING:
-    from dualcse_rs import DualEmbeddings
-    from dualcse_rs.evaluation.tasks import Task
-    from dualcse_rs.model import Model
+    from ..arrays.embeddings import DualEmbeddings
+    from ..evaluation.tasks import Task
+    from ..model import Model
 
 app = typer.Typer(
     help="Score models on a benchmark or on your own labelled data.",
@@ -58,7 +58,7 @@ def rte(
 
     The threshold is the model's own if it has one, or else is tuned on val.csv.
     """
-    from dualcse_rs.evaluation.tasks import rte_task
+    from ..evaluation.tasks import rte_task
 
     _run(rte_task(data, threshold, tune_on, encoding), models, as_json)
 
@@ -73,7 +73,7 @@ def eis(
     as_json: Json = False,
 ) -> None:
     """Implicitness: the share of pairs put in order."""
-    from dualcse_rs.evaluation.tasks import eis_task
+    from ..evaluation.tasks import eis_task
 
     _run(eis_task(data, encoding), models, as_json)
 
@@ -92,7 +92,7 @@ def sts(
     as_json: Json = False,
 ) -> None:
     """Similarity: Spearman's correlation, by the explicit view."""
-    from dualcse_rs.evaluation.tasks import sts_task
+    from ..evaluation.tasks import sts_task
 
     names = [name for value in tasks or () for name in value.replace(",", " ").split()]
     _run(sts_task(data, names), models, as_json)
@@ -117,7 +117,7 @@ def retrieval(
     as_json: Json = False,
 ) -> None:
     """Search: MAP, nDCG@10, P@10 and recall@100 of each view."""
-    from dualcse_rs.evaluation.tasks import retrieval_task
+    from ..evaluation.tasks import retrieval_task
 
     task = retrieval_task(data, split, query_view.value)
     if per_query is None:
@@ -133,7 +133,7 @@ def figqa(
     as_json: Json = False,
 ) -> None:
     """Figures of speech: the share of right readings picked."""
-    from dualcse_rs.evaluation.tasks import figqa_task
+    from ..evaluation.tasks import figqa_task
 
     _run(figqa_task(data, encoding), models, as_json)
 
@@ -159,8 +159,7 @@ class _Watched:
 
 
 def _run(task: "Task", names: list[str] | None, as_json: bool, per_query: bool = False) -> None:
-    from dualcse_rs.model import load
-
+    from ..model import load
     from . import evaluate_report as report
 
     # All are loaded first, so that a misspelt name does not surface after hours of encoding.

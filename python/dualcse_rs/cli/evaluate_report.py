@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from rich import box
 from rich.table import Column, Table
 
-from dualcse_rs.evaluation.bootstrap import RESAMPLES, SEED, Difference, difference
-from dualcse_rs.evaluation.tasks import Key, Scores, Task
-
+from ..evaluation.bootstrap import RESAMPLES, SEED, Difference, difference
+from ..evaluation.tasks import Key, Scores, Task
 from .console import out, plain
 
 _TITLES = {

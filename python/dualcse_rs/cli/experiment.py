@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dualcse_rs._extras import require
-
+from .._extras import require
 from .console import note, out, plain
 from .watching import require_training, watching
 
@@ -21,7 +20,7 @@ def experiment(
     """Train and test the models of a table, and write the table and a plot."""
     require_training()
     require("matplotlib", extra="train")
-    from dualcse_rs.experiments.running import run_experiment
+    from ..experiments.running import run_experiment
 
     with watching() as watcher:
         table = run_experiment(file, data, output, watcher)

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from dualcse_rs._extras import require
-
+from .._extras import require
 from .console import note
 
 
@@ -21,7 +20,7 @@ def export(
     """Write a model for ONNX Runtime or sentence-transformers."""
     for module in ("torch", "transformers", "onnxscript"):
         require(module, extra="train")
-    from dualcse_rs.training.export import export_model
+    from ..training.export import export_model
 
     export_model(model, output, to)
     note(f"Saved the model in {output}.")

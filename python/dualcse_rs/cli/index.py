@@ -53,7 +53,7 @@ def build(
     Only new or changed texts are encoded, so running it again resumes an interrupted build.
     With an index as SOURCE, its texts are embedded again into DIR, by --model.
     """
-    from ..index import building
+    from ..analysis import building
 
     with building.open_feed(source, options.read_options(context), folder) as feed:
         options.describe(feed.file)
@@ -82,7 +82,7 @@ def build(
 @app.command()
 def info(folder: Folder, as_json: options.AsJson = False) -> None:
     """Show what an index holds."""
-    from ..index import Index
+    from ..analysis.index import Index
 
     with Index.open(folder) as index:
         summary = index.summary()
@@ -113,7 +113,7 @@ def delete(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
 ) -> None:
     """Delete documents by id."""
-    from ..index import Index
+    from ..analysis.index import Index
 
     with Index.open(folder) as index:
         for unknown in (name for name in ids if name not in index):
@@ -124,7 +124,7 @@ def delete(
 @app.command()
 def compact(folder: Folder) -> None:
     """Give back the space of deleted documents."""
-    from ..index import Index
+    from ..analysis.index import Index
 
     with Index.open(folder) as index, progress_bar("Compacting", None):
         before = index.summary().disk_bytes
@@ -138,9 +138,9 @@ def verify(folder: Folder) -> None:
     """Check every file against its checksum."""
     from contextlib import closing
 
-    from ..index import maintenance
-    from ..index.creation import as_folder
-    from ..index.store import Store
+    from ..storage import maintenance
+    from ..storage.creation import as_folder
+    from ..storage.store import Store
 
     # Index.open would stop at the first file of the wrong size.
     with closing(Store(as_folder(folder))) as store, progress_bar("Verifying", None):

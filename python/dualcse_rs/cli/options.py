@@ -8,7 +8,7 @@ import typer
 from .console import counted, note
 
 if TYPE_CHECKING:
-    from ..data.document_file import DocumentFile, ReadOptions
+    from ..files.document_file import DocumentFile, ReadOptions
 
 Source = Annotated[
     str,
@@ -66,7 +66,7 @@ def read_options(context: typer.Context) -> "ReadOptions":
     """Collect a command's flags for reading a file."""
     from dataclasses import fields
 
-    from ..data.document_file import ReadOptions
+    from ..files.document_file import ReadOptions
 
     given = {field.name: context.params.get(field.name) for field in fields(ReadOptions)}
     return ReadOptions(

@@ -39,7 +39,7 @@ def write_csv(
     rows: Iterable[tuple[Sequence[Any], Mapping[str, Any]]],
 ) -> None:
     """Write each row's own cells under `columns`, and then its metadata under `fields`."""
-    from ..data.document import flatten
+    from ..files.document import flatten
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -58,10 +58,10 @@ def score(
     date_order: options.DateOrder = None,
 ) -> None:
     """Rank texts by implicitness, or tag them by statements."""
-    from ..data.statements import read_statements
-    from ..index import scoring, tuning
-    from ..index.collection import open_collection
-    from ..index.filters import parse_flags
+    from ..analysis import scoring, tuning
+    from ..analysis.collection import open_collection
+    from ..files.statements import read_statements
+    from ..retrieval.filters import parse_flags
     from . import html_report
     from . import score_report as report
 

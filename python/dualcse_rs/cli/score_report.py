@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from ..index.collection import Collection
-from ..index.scoring import IMPLIES, NEITHER, STATES, Scored, Tag, Tally
-from ..index.tuning import Labelled
+from ..analysis.collection import Collection
+from ..analysis.scoring import IMPLIES, NEITHER, STATES, Scored, Tag, Tally
+from ..analysis.tuning import Labelled
 from . import output
 from .console import err, note, out, plain
 

@@ -8,7 +8,7 @@ from . import options, output
 from .console import note, out, plain, progress_bar
 
 if TYPE_CHECKING:
-    from ..index import Result
+    from ..retrieval.ranking import Result
 
 _COLUMNS = ("id", "score", "view", "implicitness", "passage", "text")
 
@@ -44,9 +44,9 @@ def search(
     date_order: options.DateOrder = None,
 ) -> None:
     """Search a file or an index by what its texts say and mean."""
-    from ..index.collection import open_collection
-    from ..index.filters import parse_flags
-    from ..index.ranking import Request
+    from ..analysis.collection import open_collection
+    from ..retrieval.filters import parse_flags
+    from ..retrieval.ranking import Request
     from . import html_report
 
     form = output.choose_format(as_json=as_json, as_csv=as_csv)

@@ -10,7 +10,7 @@ from .console import note, out, plain
 from .watching import require_training, watching
 
 if TYPE_CHECKING:
-    from dualcse_rs.training.run import Report
+    from ..training.run import Report
 
 app = typer.Typer(help="Train or fine-tune a model.", no_args_is_help=True)
 
@@ -61,10 +61,10 @@ def dualcse(
 ) -> None:
     """Teach a model what texts imply, and print its figures before and after."""
     require_training()
-    from dualcse_rs.training.recipe import Paths, Recipe, read_recipe
+    from ..training.recipe import Paths, Recipe, read_recipe
 
     settings = read_recipe(Recipe, recipe, _setting_flags(context)).with_data(data, validation)
-    from dualcse_rs.training.dualcse import train_dualcse
+    from ..training.dualcse import train_dualcse
 
     with watching() as watcher:
         paths = Paths(data, recipe.parent if recipe else Path())
@@ -94,7 +94,7 @@ def _single_vector(
     seed: Seed = None,
 ) -> None:
     require_training()
-    from dualcse_rs.training.recipe import ClvnsRecipe, SimcseRecipe, read_recipe
+    from ..training.recipe import ClvnsRecipe, SimcseRecipe, read_recipe
 
     flags = _setting_flags(context)
     settings: SimcseRecipe | ClvnsRecipe
@@ -102,7 +102,7 @@ def _single_vector(
         settings = read_recipe(ClvnsRecipe, recipe, flags)
     else:
         settings = read_recipe(SimcseRecipe, recipe, flags)
-    from dualcse_rs.training.sentences import train_sentences
+    from ..training.sentences import train_sentences
 
     with watching() as watcher:
         report = train_sentences(settings, data, validation, output, watcher)

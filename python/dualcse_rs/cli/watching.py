@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dualcse_rs._extras import require
-
+from .._extras import require
 from .console import err, note
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class _Watcher:
 def watching() -> Iterator[_Watcher]:
     from rich.progress import MofNCompleteColumn, Progress
 
-    from dualcse_rs.training.processes import join_processes
+    from ..training.processes import join_processes
 
     is_main = join_processes().is_main_process
     is_shown = is_main and err.is_terminal

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualcse_rs.evaluation.encoding import Floats
+from .encoding import Floats
 
 RESAMPLES = 2000
 SEED = 0

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dualcse_rs import implicitness
-from dualcse_rs.data.inli import InliRow
-from dualcse_rs.evaluation.encoding import Encoded, Encoder, Floats
+from ..arrays.similarity import implicitness
+from ..datasets.inli import InliRow
+from .encoding import Encoded, Encoder, Floats
 
 Pair = tuple[str, str]
 """A more implicit sentence and a less implicit one."""

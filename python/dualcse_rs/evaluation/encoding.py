@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dualcse_rs import DualEmbeddings, cosine_matrix
+from ..arrays.embeddings import DualEmbeddings
+from ..arrays.similarity import cosine_matrix
 
 Floats = NDArray[np.float64]
 Vectors = NDArray[np.float32]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualcse_rs.data.inli import InliRow
-from dualcse_rs.evaluation.encoding import Encoded, Encoder, Floats, paired_cosines
+from ..datasets.inli import InliRow
+from .encoding import Encoded, Encoder, Floats, paired_cosines
 
 
 def evaluate_figqa(encoder: Encoder, rows: Sequence[InliRow]) -> float:

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dualcse_rs import cosine_matrix
-from dualcse_rs.evaluation.encoding import Encoded, Encoder, Vectors
+from ..arrays.similarity import cosine_matrix
+from .encoding import Encoded, Encoder, Vectors
 
 VIEWS = ("explicit", "implicit", "both")
 BLOCK_TEXTS = 16_384

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from dualcse_rs.data.benchmarks import Qrels, RetrievalCollection
-from dualcse_rs.evaluation.encoding import Encoded, Encoder
-from dualcse_rs.evaluation.ranking import VIEWS, ranks_of
+from ..datasets.benchmarks import Qrels, RetrievalCollection
+from .encoding import Encoded, Encoder
+from .ranking import VIEWS, ranks_of
 
 MEASURES = ("map", "ndcg@10", "p@10", "recall@100", "implied_map", "opposite@10")
 

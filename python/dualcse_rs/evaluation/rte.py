@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dualcse_rs.data.inli import InliRow
-from dualcse_rs.evaluation.encoding import Encoded, Encoder, Floats, paired_cosines
+from ..datasets.inli import InliRow
+from .encoding import Encoded, Encoder, Floats, paired_cosines
 
 ENTAILED = {"explicit": True, "implied": True, "neutral": False, "contradiction": False}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dualcse_rs.evaluation.encoding import Encoded, Encoder, Floats, paired_cosines
+from .encoding import Encoded, Encoder, Floats, paired_cosines
 
 Pairs = Sequence[tuple[str, str, float]]
 

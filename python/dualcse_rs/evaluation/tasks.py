@@ -10,11 +10,11 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from dualcse_rs.data import benchmarks
-from dualcse_rs.data.inli import InliRow, read_inli
-from dualcse_rs.evaluation import eis, figqa, retrieval, rte, sts
-from dualcse_rs.evaluation.bootstrap import Figure, average, figure_of, mean_of
-from dualcse_rs.evaluation.encoding import Encoder
+from ..datasets import benchmarks
+from ..datasets.inli import InliRow, read_inli
+from . import eis, figqa, retrieval, rte, sts
+from .bootstrap import Figure, average, figure_of, mean_of
+from .encoding import Encoder
 
 Key = tuple[str, ...]
 """A figure's name, such as ("mean",) or ("implicit", "map")."""

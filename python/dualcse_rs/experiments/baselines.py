@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dualcse_rs.model.encoders import Encoder
-from dualcse_rs.model.packing import Texts
+from ..model.encoders import Encoder
+from ..model.packing import Texts
 
 # Layer normalisation leaves a direction with next to no variance, which is rounding error alone.
 _LEAST_VARIANCE = 1e-6

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dualcse_rs.embeddings import DualEmbeddings
-from dualcse_rs.experiments.baselines import FirstLastEncoder, Whitening
-from dualcse_rs.experiments.plan import Trial, key_of
-from dualcse_rs.model.network import Network
-from dualcse_rs.training.dualcse import train_dualcse
-from dualcse_rs.training.recipe import ClvnsRecipe, Paths, Recipe, Settings, SimcseRecipe
-from dualcse_rs.training.run import is_finished
-from dualcse_rs.training.sentences import train_sentences
-from dualcse_rs.training.sources import read_examples
-from dualcse_rs.training.start import starting_network
-from dualcse_rs.training.trainer import Watcher, in_precision
+from ..arrays.embeddings import DualEmbeddings
+from ..model.network import Network
+from ..training.dualcse import train_dualcse
+from ..training.recipe import ClvnsRecipe, Paths, Recipe, Settings, SimcseRecipe
+from ..training.run import is_finished
+from ..training.sentences import train_sentences
+from ..training.sources import read_examples
+from ..training.start import starting_network
+from ..training.trainer import Watcher, in_precision
+from .baselines import FirstLastEncoder, Whitening
+from .plan import Trial, key_of
 
 _SENTENCES_TO_WHITEN_ON = 8000
 

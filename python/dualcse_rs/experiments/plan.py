@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from dualcse_rs.training.recipe import ClvnsRecipe, Recipe, Settings, SimcseRecipe, read_recipe
+from ..training.recipe import ClvnsRecipe, Recipe, Settings, SimcseRecipe, read_recipe
 
 Method = Literal["dualcse", "simcse", "clvns", "untrained", "first-last", "whitening", "length"]
 

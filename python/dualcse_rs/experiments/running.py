@@ -4,13 +4,13 @@ from pathlib import Path
 
 import msgspec
 
-from dualcse_rs.data.benchmarks import STS_DEV
-from dualcse_rs.evaluation.tasks import Task, eis_task, rte_task, sts_task
-from dualcse_rs.experiments.contenders import contender_of
-from dualcse_rs.experiments.plan import Test, Trial, key_of, read_experiment, trials_of
-from dualcse_rs.experiments.report import TestFigures, markdown_table, write_plot
-from dualcse_rs.training.recipe import Paths
-from dualcse_rs.training.trainer import Watcher
+from ..datasets.benchmarks import STS_DEV
+from ..evaluation.tasks import Task, eis_task, rte_task, sts_task
+from ..training.recipe import Paths
+from ..training.trainer import Watcher
+from .contenders import contender_of
+from .plan import Test, Trial, key_of, read_experiment, trials_of
+from .report import TestFigures, markdown_table, write_plot
 
 _FORMAT_VERSION = 1
 

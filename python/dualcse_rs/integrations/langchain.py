@@ -9,13 +9,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from .._arrays import check_choice
 from .._extras import require
-from ..index import Index, Result
-from ..index.arguments import as_documents, as_list
-from ..index.filters import Where
+from ..analysis.arguments import as_documents, as_list
+from ..analysis.index import Index
+from ..arrays.checks import check_choice
+from ..arrays.search import QueryView
 from ..model import Model, load
-from ..search import QueryView
+from ..retrieval.filters import Where
+from ..retrieval.ranking import Result
 
 require("langchain_core", extra="langchain")
 

@@ -1,6 +1,6 @@
 """Text to dual embeddings."""
 
-from dualcse_rs.model.loading import load
-from dualcse_rs.model.model import Model
+from .loading import load
+from .model import Model
 
 __all__ = ["Model", "load"]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dualcse_rs.model.folder import Pooling, Spec
-from dualcse_rs.model.packing import OneText, Texts
+from .folder import Pooling, Spec
+from .packing import OneText, Texts
 
 
 def embed(backbone: nn.Module, pooling: Pooling, texts: Texts) -> Tensor:

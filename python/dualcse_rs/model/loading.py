@@ -6,9 +6,9 @@ import weakref
 from os import PathLike, fspath
 from pathlib import Path
 
-from dualcse_rs._extras import require
-from dualcse_rs.model.folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, read_spec
-from dualcse_rs.model.model import Model
+from .._extras import require
+from .folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, read_spec
+from .model import Model
 
 BUNDLED = "bundled"
 _BUNDLED_FOLDER = Path(__file__).parent / BUNDLED
@@ -30,7 +30,7 @@ def load(source: str | PathLike[str] | None = None) -> Model:
         return _open(name, folder)
 
     require_torch()
-    from dualcse_rs.model.pretrained import from_pretrained
+    from .pretrained import from_pretrained
 
     converted = Path(tempfile.mkdtemp(prefix="dualcse-"))
     try:
@@ -87,11 +87,11 @@ def _download(name: str) -> Path:
 def _open(name: str, folder: Path) -> Model:
     spec = read_spec(folder)
     if (folder / GRAPH_FILE).exists():
-        from dualcse_rs.model.onnx_runner import OnnxRunner
+        from .onnx_runner import OnnxRunner
 
         return Model(name, folder, spec, OnnxRunner(folder))
 
     require_torch()
-    from dualcse_rs.model.network import Network
+    from .network import Network
 
     return Model(name, folder, spec, Network.open(folder).to_best_device().run)

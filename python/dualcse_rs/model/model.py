@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dualcse_rs.embeddings import DualEmbeddings
-from dualcse_rs.model.folder import MODEL_FILES, Spec, check_destination, fingerprint_of
-from dualcse_rs.model.tokens import TextTokenizer, checked_texts
+from ..arrays.embeddings import DualEmbeddings
+from .folder import MODEL_FILES, Spec, check_destination, fingerprint_of
+from .tokens import TextTokenizer, checked_texts
 
 # Takes n lists of token ids; gives unit vectors of shape (2, n, dim), the explicit view first.
 Runner = Callable[[Sequence[list[int]]], NDArray[np.float32]]

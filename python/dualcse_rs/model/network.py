@@ -13,12 +13,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from dualcse_rs.embeddings import DualEmbeddings
-from dualcse_rs.model.encoders import ENCODERS, Encoder
-from dualcse_rs.model.folder import WEIGHTS_FILE, Spec, damaged, read_spec, write_spec
-from dualcse_rs.model.int8 import dequantized
-from dualcse_rs.model.packing import PackedTexts, groups_of
-from dualcse_rs.model.tokens import TextTokenizer
+from ..arrays.embeddings import DualEmbeddings
+from .encoders import ENCODERS, Encoder
+from .folder import WEIGHTS_FILE, Spec, damaged, read_spec, write_spec
+from .int8 import dequantized
+from .packing import PackedTexts, groups_of
+from .tokens import TextTokenizer
 
 # On a CPU, the states of a small group stay in the cache.
 _TOKENS_PER_GROUP = {"cpu": 1024, "cuda": 32768}

@@ -9,8 +9,8 @@ import onnxruntime
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from dualcse_rs.model.folder import GRAPH_FILE, WEIGHTS_FILE, damaged
-from dualcse_rs.runtime import get_num_threads, simd_path
+from ..arrays.runtime import get_num_threads, simd_path
+from .folder import GRAPH_FILE, WEIGHTS_FILE, damaged
 
 
 class OnnxRunner:

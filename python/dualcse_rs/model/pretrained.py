@@ -7,11 +7,11 @@ from typing import Any
 import torch
 import transformers
 
-from dualcse_rs.model.encoders import SingleEncoder
-from dualcse_rs.model.folder import SPEC_FILE, Pooling, Spec
-from dualcse_rs.model.network import Network, build_backbone
-from dualcse_rs.model.packing import first_position
-from dualcse_rs.model.tokens import TextTokenizer
+from .encoders import SingleEncoder
+from .folder import SPEC_FILE, Pooling, Spec
+from .network import Network, build_backbone
+from .packing import first_position
+from .tokens import TextTokenizer
 
 _POOLINGS: dict[str, Pooling] = {
     "mean": "mean",

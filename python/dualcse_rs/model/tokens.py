@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, processors
 
-from dualcse_rs.model.folder import TOKENIZER_FILE, damaged
+from .folder import TOKENIZER_FILE, damaged
 
 
 def checked_texts(texts: str | Iterable[str]) -> list[str]:

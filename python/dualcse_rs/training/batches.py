@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dualcse_rs.training.sources import Example, Split, contrast_groups
-from dualcse_rs.training.topics import TopicBank, Truth, opposite
+from .sources import Example, Split, contrast_groups
+from .topics import TopicBank, Truth, opposite
 
 LABELS = ("explicit", "implied", "neutral", "contradiction")
 DEFAULT_SUBJECT = "product"

@@ -10,22 +10,22 @@ from pathlib import Path
 from msgspec.structs import replace
 from torch import Tensor
 
-from dualcse_rs.data.benchmarks import STS_DEV, read_sts
-from dualcse_rs.evaluation.sts import evaluate_sts
-from dualcse_rs.model import load
-from dualcse_rs.model.folder import write_spec
-from dualcse_rs.model.network import Network
-from dualcse_rs.training.batches import make_batch, plan_steps
-from dualcse_rs.training.losses import total_loss
-from dualcse_rs.training.names import Names
-from dualcse_rs.training.processes import encode_across_processes, join_processes
-from dualcse_rs.training.recipe import Paths, Recipe, read_recipe
-from dualcse_rs.training.run import Report, Run, is_finished
-from dualcse_rs.training.sources import Split, excluded_keys, read_split
-from dualcse_rs.training.start import starting_network
-from dualcse_rs.training.topics import TopicBank
-from dualcse_rs.training.trainer import Figures, Objective, Watcher, in_precision, measure
-from dualcse_rs.training.validation import tune_threshold, validate
+from ..datasets.benchmarks import STS_DEV, read_sts
+from ..evaluation.sts import evaluate_sts
+from ..model import load
+from ..model.folder import write_spec
+from ..model.network import Network
+from .batches import make_batch, plan_steps
+from .losses import total_loss
+from .names import Names
+from .processes import encode_across_processes, join_processes
+from .recipe import Paths, Recipe, read_recipe
+from .run import Report, Run, is_finished
+from .sources import Split, excluded_keys, read_split
+from .start import starting_network
+from .topics import TopicBank
+from .trainer import Figures, Objective, Watcher, in_precision, measure
+from .validation import tune_threshold, validate
 
 _FIRST_STAGE = "first"
 
@@ -161,7 +161,7 @@ def _write_set_aside(splits: Sequence[Split], folder: Path) -> None:
 
 
 def _export_int8(network: Network, splits: Sequence[Split], folder: Path) -> None:
-    from dualcse_rs.training.export_onnx import export_onnx
+    from .export_onnx import export_onnx
 
     export_onnx(network, folder, int8=True)
     # Rounding moves the cosines a little, so the threshold is tuned on the model as it ships.

@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from dualcse_rs._extras import require
-from dualcse_rs.model.folder import check_destination
-from dualcse_rs.model.loading import locate
-from dualcse_rs.model.pretrained import open_network
+from .._extras import require
+from ..model.folder import check_destination
+from ..model.loading import locate
+from ..model.pretrained import open_network
 
 
 def export_model(

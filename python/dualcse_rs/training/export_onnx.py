@@ -11,9 +11,9 @@ import onnx
 import torch
 from torch import nn
 
-from dualcse_rs.model.folder import GRAPH_FILE, WEIGHTS_FILE
-from dualcse_rs.model.int8 import quantize
-from dualcse_rs.model.network import Network
+from ..model.folder import GRAPH_FILE, WEIGHTS_FILE
+from ..model.int8 import quantize
+from ..model.network import Network
 
 # ONNX Runtime reads small constants, such as shapes, before it opens external files.
 _SMALLEST_EXTERNAL_BYTES = 1024

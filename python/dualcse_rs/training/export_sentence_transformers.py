@@ -17,8 +17,8 @@ from sentence_transformers.sentence_transformer.modules import (
 )
 from torch import Tensor, nn
 
-from dualcse_rs.model.encoders import BiEncoder, CrossEncoder, OnePassEncoder
-from dualcse_rs.model.network import Network
+from ..model.encoders import BiEncoder, CrossEncoder, OnePassEncoder
+from ..model.network import Network
 
 
 def export_sentence_transformers(network: Network, folder: Path) -> None:

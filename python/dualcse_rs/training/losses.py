@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dualcse_rs.training.batches import Batch
-from dualcse_rs.training.recipe import Loss
-from dualcse_rs.training.topics import Truth
+from .batches import Batch
+from .recipe import Loss
+from .topics import Truth
 
 
 def info_nce(anchors: Tensor, candidates: Tensor, mask: Tensor, temperature: float) -> Tensor:

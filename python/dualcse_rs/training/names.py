@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dualcse_rs.training.sources import Example
+from .sources import Example
 
 _WORD = re.compile(r"[A-Za-z]+")
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dualcse_rs.model.packing import PackedTexts
-from dualcse_rs.training.recipe import ClvnsRecipe
+from ..model.packing import PackedTexts
+from .recipe import ClvnsRecipe
 
 _NEUTRAL_SIMILARITY = 0.5
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from dualcse_rs.model.folder import check_destination
-from dualcse_rs.training.processes import join_processes
-from dualcse_rs.training.recipe import Settings
-from dualcse_rs.training.trainer import Figures, Objective, Watcher, fit, measure
+from ..model.folder import check_destination
+from .processes import join_processes
+from .recipe import Settings
+from .trainer import Figures, Objective, Watcher, fit, measure
 
 _REPORT_FILE = "training.json"
 _PARTIAL_REPORT_FILE = "training.json.partial"

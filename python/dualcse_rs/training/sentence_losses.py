@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dualcse_rs.training.losses import info_nce
+from .losses import info_nce
 
 
 def simcse_loss(anchors: Tensor, candidates: Tensor, ids: Tensor, temperature: float) -> Tensor:

@@ -11,18 +11,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dualcse_rs.data.benchmarks import STS_DEV, read_sts
-from dualcse_rs.evaluation.sts import evaluate_sts
-from dualcse_rs.model.encoders import embed
-from dualcse_rs.model.packing import PackedTexts
-from dualcse_rs.training.neutral import neutral_embeddings
-from dualcse_rs.training.processes import encode_across_processes, join_processes
-from dualcse_rs.training.recipe import ClvnsRecipe, SentenceSettings, SimcseRecipe
-from dualcse_rs.training.run import Report, Run
-from dualcse_rs.training.sentence_losses import aux_loss, rank_loss, simcse_loss
-from dualcse_rs.training.sources import read_examples
-from dualcse_rs.training.start import starting_network
-from dualcse_rs.training.trainer import Figures, Objective, Watcher, measure
+from ..datasets.benchmarks import STS_DEV, read_sts
+from ..evaluation.sts import evaluate_sts
+from ..model.encoders import embed
+from ..model.packing import PackedTexts
+from .neutral import neutral_embeddings
+from .processes import encode_across_processes, join_processes
+from .recipe import ClvnsRecipe, SentenceSettings, SimcseRecipe
+from .run import Report, Run
+from .sentence_losses import aux_loss, rank_loss, simcse_loss
+from .sources import read_examples
+from .start import starting_network
+from .trainer import Figures, Objective, Watcher, measure
 
 # A sentence alone; or an anchor, its entailment and perhaps its contradiction.
 Item = tuple[str, ...]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dualcse_rs.data.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_sts
-from dualcse_rs.data.inli import InliRow, read_inli
-from dualcse_rs.data.named_rows import read_named_rows
-from dualcse_rs.data.snli import read_snli
-from dualcse_rs.training.recipe import Paths, Source
+from ..datasets.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_sts
+from ..datasets.inli import InliRow, read_inli
+from ..datasets.named_rows import read_named_rows
+from ..datasets.snli import read_snli
+from .recipe import Paths, Source
 
 _MOST_HELD_OUT = 2000
 

@@ -4,12 +4,12 @@ import torch
 from msgspec.structs import replace
 from torch import nn
 
-from dualcse_rs.model.encoders import ENCODERS
-from dualcse_rs.model.folder import EncoderKind
-from dualcse_rs.model.loading import locate
-from dualcse_rs.model.network import Network
-from dualcse_rs.model.pretrained import open_network, position_limit
-from dualcse_rs.training.recipe import Settings
+from ..model.encoders import ENCODERS
+from ..model.folder import EncoderKind
+from ..model.loading import locate
+from ..model.network import Network
+from ..model.pretrained import open_network, position_limit
+from .recipe import Settings
 
 
 def starting_network(settings: Settings, kind: EncoderKind | None) -> Network:

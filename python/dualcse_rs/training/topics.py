@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
 
-from dualcse_rs.data.named_rows import read_named_rows
-from dualcse_rs.training.recipe import Topics
-from dualcse_rs.training.sources import text_key
+from ..datasets.named_rows import read_named_rows
+from .recipe import Topics
+from .sources import text_key
 
 _SLOT = "{subject}"
 

@@ -12,9 +12,9 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from dualcse_rs.model.network import Network
-from dualcse_rs.training.freezing import FreezeLayers
-from dualcse_rs.training.recipe import Settings
+from ..model.network import Network
+from .freezing import FreezeLayers
+from .recipe import Settings
 
 Figures = dict[str, float]
 

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualcse_rs import DualEmbeddings, topk
-from dualcse_rs.data.benchmarks import RetrievalCollection
-from dualcse_rs.evaluation.eis import evaluate_eis
-from dualcse_rs.evaluation.encoding import Encoded, Encoder
-from dualcse_rs.evaluation.figqa import evaluate_figqa
-from dualcse_rs.evaluation.retrieval import evaluate_retrieval
-from dualcse_rs.evaluation.rte import evaluate_rte
-from dualcse_rs.training.batches import DEFAULT_SUBJECT
-from dualcse_rs.training.sources import Example, Split
-from dualcse_rs.training.topics import TopicBank, opposite
+from ..arrays.embeddings import DualEmbeddings
+from ..arrays.search import topk
+from ..datasets.benchmarks import RetrievalCollection
+from ..evaluation.eis import evaluate_eis
+from ..evaluation.encoding import Encoded, Encoder
+from ..evaluation.figqa import evaluate_figqa
+from ..evaluation.retrieval import evaluate_retrieval
+from ..evaluation.rte import evaluate_rte
+from .batches import DEFAULT_SUBJECT
+from .sources import Example, Split
+from .topics import TopicBank, opposite
 
 # Fewer relevant rows than this make a query's figure mostly noise.
 _FEWEST_RELEVANT = 4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._arrays import Floats
+from ...arrays.checks import Floats
 from ..console import counted
 from .markup import Markup, element
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.document import Document, flatten
-from ...index.collection import Collection
-from ...index.embedding import check_destination
-from ...index.ranking import Request
-from ...index.scoring import IMPLIES, NEITHER, STATES, Scored, Tally
+from ...analysis.collection import Collection
+from ...analysis.embedding import check_destination
+from ...analysis.scoring import IMPLIES, NEITHER, STATES, Scored, Tally
+from ...files.document import Document, flatten
+from ...retrieval.ranking import Request
 from ..console import counted, note
 from ..output import excerpt
 from .histogram import histogram

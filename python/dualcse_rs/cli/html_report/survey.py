@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._arrays import Floats
-from ...data.document import check_text
-from ...index import scoring
-from ...index.collection import Collection, Progress, keep_best
-from ...index.passages import Batch
-from ...index.ranking import Request, Result
-from ...index.scoring import Scored, Tag
-from ...search import QueryView
+from ...analysis import scoring
+from ...analysis.collection import Collection, Progress, keep_best
+from ...analysis.scoring import Scored, Tag
+from ...arrays.checks import Floats
+from ...arrays.search import QueryView
+from ...files.document import check_text
+from ...retrieval.passages import Batch
+from ...retrieval.ranking import Request, Result
 
 VIEWS: tuple[QueryView, ...] = ("explicit", "implicit")
 # A page with more texts in one list is slow to open, and nobody reads it.

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from ...index.passages import Passages, encode_passages
+from ...arrays.runtime import get_num_threads, set_num_threads
 from ...model import Model, load
-from ...runtime import get_num_threads, set_num_threads
+from ...retrieval.passages import Passages, encode_passages
 
 Job = TypeVar("Job")
 # Texts, and their passages with the texts' positions as keys.

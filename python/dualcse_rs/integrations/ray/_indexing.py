@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...data.document import Document
-from ...data.document_file import ReadOptions
-from ...index import building, maintenance, writing
-from ...index.collection import Progress
-from ...index.passages import by_text
-from ...index.store import Store
-from ...index.writing import Changes
+from ...analysis import building
+from ...analysis.collection import Progress
+from ...files.document import Document
+from ...files.document_file import ReadOptions
+from ...retrieval.passages import by_text
+from ...storage import maintenance, writing
+from ...storage.store import Store
+from ...storage.writing import Changes
 from ._cluster import Encoded, ShippedModel, check_connected, encode_ahead, fetch
 
 

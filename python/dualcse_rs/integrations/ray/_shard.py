@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
-from ...data.document import Document
-from ...embeddings import DualEmbeddings
-from ...index import Index, Result, arguments
-from ...index.creation import holds_index
-from ...index.writing import Changes
+from ...analysis import arguments
+from ...analysis.index import Index
+from ...arrays.embeddings import DualEmbeddings
+from ...files.document import Document
+from ...retrieval.ranking import Result
+from ...storage.creation import holds_index
+from ...storage.writing import Changes
 from . import _indexing
 from ._cluster import Encoded, ShippedModel
 

@@ -12,16 +12,16 @@ from typing import Any
 import ray
 from numpy.typing import ArrayLike
 
-from ..._arrays import as_count
-from ...data.document import Document, in_batches
-from ...data.document_file import DocumentFile, ReadOptions, open_documents
-from ...embeddings import DualEmbeddings
-from ...index.collection import Progress
-from ...index.creation import as_folder
-from ...index.filters import Where, parse_where
-from ...index.ranking import Request
+from ...analysis.collection import Progress
+from ...arrays.checks import as_count
+from ...arrays.embeddings import DualEmbeddings
+from ...arrays.search import QueryView, View
+from ...files.document import Document, in_batches
+from ...files.document_file import DocumentFile, ReadOptions, open_documents
 from ...model import load
-from ...search import QueryView, View
+from ...retrieval.filters import Where, parse_where
+from ...retrieval.ranking import Request
+from ...storage.creation import as_folder
 from . import _placement
 from ._cluster import ShippedModel, check_connected, encode_ahead, fetch
 from ._shard import Plan

@@ -1,0 +1,1 @@
+"""Search, tags, counts, themes and the report, over any source."""

@@ -1,0 +1,234 @@
+"""A stored collection of texts that is searched by what they say and what they mean."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays.embeddings import DualEmbeddings
+from ..arrays.search import QueryView, View
+from ..files.document import Document
+from ..model import Model, load
+from ..retrieval.filters import Where, parse_where
+from ..retrieval.passages import whole_passages
+from ..retrieval.ranking import Request, Result
+from ..storage import maintenance, writing
+from ..storage.creation import as_folder, check_vacant, create_index
+from ..storage.reading import Reader
+from ..storage.store import Store
+from ..storage.writing import Changes
+from . import arguments
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What an index holds. `fields` gives the kinds of value in each metadata field."""
+
+    documents: int
+    passages: int
+    deleted_passages: int
+    segments: int
+    disk_bytes: int
+    fields: dict[str, list[str]]
+    model: str
+    fingerprint: str
+    dim: int
+    format_version: int
+
+
+class Index:
+    """Texts with ids and metadata in a folder. Get one from `Index.create` or `Index.open`.
+
+    Each call is atomic and durable. Threads may share an index, and processes may each open it.
+    """
+
+    def __init__(self, store: Store) -> None:
+        if not isinstance(store, Store):
+            raise TypeError("Use Index.create(path) or Index.open(path).")
+        self._store = store
+        self._reader = Reader(store)
+
+    @classmethod
+    def create(
+        cls, path: str | os.PathLike[str], model: Model | str | os.PathLike[str] | None = None
+    ) -> "Index":
+        """Make an index in a new or empty folder, with a copy of `model` (default: bundled)."""
+        folder = as_folder(path)
+        check_vacant(folder)
+        model = model if isinstance(model, Model) else load(model)
+        create_index(folder, model)
+        index = cls.open(folder)
+        index._store.model = model
+        return index
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Index":
+        """Open an index. This checks the sizes of its files, and reads no vectors or weights."""
+        store = Store(as_folder(path))
+        try:
+            store.check_model(contents=False)
+            with store.reading():
+                return cls(store)
+        except BaseException:
+            store.close()
+            raise
+
+    def close(self) -> None:
+        """Release the files. Everything written is already on disk."""
+        self._store.close()
+
+    def __enter__(self) -> "Index":
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Index({str(self.path)!r})"
+
+    def __len__(self) -> int:
+        with self._store.database.transaction():
+            return len(self._store.documents)
+
+    def __contains__(self, identifier: str) -> bool:
+        return self.get([identifier]) != [None]
+
+    def __iter__(self) -> Iterator[str]:
+        """Iterate over the ids that the index holds now."""
+        with self._store.database.transaction():
+            return iter(list(self._store.documents.ids()))
+
+    @property
+    def path(self) -> Path:
+        """The index's folder."""
+        return self._store.folder
+
+    @property
+    def model(self) -> Model:
+        """The model that the index was created with."""
+        return self._store.model
+
+    def upsert(
+        self,
+        ids: Iterable[str],
+        texts: Iterable[str],
+        metadata: Iterable[Mapping[str, Any] | None] | None = None,
+        *,
+        embeddings: DualEmbeddings | ArrayLike | None = None,
+    ) -> Changes:
+        """Add documents, or replace those with the same ids. One bad record stops them all.
+
+        Only texts that are new to the index are encoded. With `embeddings`, one row per text,
+        nothing is encoded and each text is one passage.
+        """
+        store = self._store
+        documents = arguments.as_documents(ids, texts, metadata)
+        vectors = (
+            None if embeddings is None else arguments.as_embeddings(embeddings, store, "embeddings")
+        )
+        if vectors is not None:
+            if len(vectors) != len(documents):
+                raise ValueError(f"ids has {len(documents)} items, but embeddings {len(vectors)}.")
+            if not store.dual and not np.array_equal(vectors.explicit, vectors.implicit):
+                raise ValueError("The index's model has one view, but the embeddings have two.")
+        if vectors is None or not documents:
+            changes = writing.upsert_texts(store, documents)
+        else:
+            passages = whole_passages(vectors, [new.text for new in documents], dual=store.dual)
+            changes = writing.upsert_vectors(store, documents, passages)
+        maintenance.tidy(store)
+        return changes
+
+    def delete(self, ids: Iterable[str]) -> int:
+        """Remove documents and return how many there were. Unknown ids are passed over."""
+        count = writing.delete(self._store, arguments.as_ids(ids))
+        maintenance.tidy(self._store)
+        return count
+
+    @overload
+    def get(self, ids: str) -> Document | None: ...  # type: ignore[overload-overlap]
+    @overload
+    def get(self, ids: Iterable[str]) -> list[Document | None]: ...
+    def get(self, ids: Iterable[str]) -> Document | list[Document | None] | None:
+        """Return the document with an id, or a list for a list of ids. An unknown id gives None."""
+        with self._store.database.transaction():
+            found = map(self._store.documents.by_id, arguments.as_ids(ids))
+            documents = [None if stored is None else stored.document for stored in found]
+        return documents[0] if isinstance(ids, str) else documents
+
+    @overload
+    def search(
+        self,
+        query: str,
+        k: int | None = ...,
+        *,
+        view: View = ...,
+        query_view: QueryView = ...,
+        where: Where | None = ...,
+        min_score: float | None = ...,
+    ) -> list[Result]: ...
+    @overload
+    def search(
+        self,
+        query: Sequence[str] | DualEmbeddings | ArrayLike,
+        k: int | None = ...,
+        *,
+        view: View = ...,
+        query_view: QueryView = ...,
+        where: Where | None = ...,
+        min_score: float | None = ...,
+    ) -> list[Any]: ...
+    def search(
+        self,
+        query: Sequence[str] | DualEmbeddings | ArrayLike,
+        k: int | None = 10,
+        *,
+        view: View = "both",
+        query_view: QueryView = "explicit",
+        where: Where | None = None,
+        min_score: float | None = None,
+    ) -> list[Any]:
+        """Return the `k` best documents for a text or a vector, exactly, best first.
+
+        A list of texts, or 2-D vectors, gives one list of results for each. `where` filters on
+        metadata before ranking: `{"stars": 5}`, or with the operators `in`, `gt`, `gte`, `lt` and
+        `lte`. `min_score` is inclusive, and `k=None` returns every match.
+        """
+        request, conditions = Request(k, view, query_view, min_score), parse_where(where)
+        queries, is_single = arguments.as_queries(query, self._store)
+        results = self._reader.search(queries, request, conditions)
+        return results[0] if is_single else results
+
+    def summary(self) -> Summary:
+        """Describe what the index holds."""
+        store = self._store
+        disk_bytes = 0
+        for path in self.path.rglob("*"):
+            with suppress(FileNotFoundError):
+                disk_bytes += path.stat().st_size if path.is_file() else 0
+        with store.reading() as segments:
+            return Summary(
+                documents=len(store.documents),
+                passages=sum(segment.live_rows for segment in segments),
+                deleted_passages=sum(segment.dead_rows for segment in segments),
+                segments=len(segments),
+                disk_bytes=disk_bytes,
+                fields=store.documents.fields.kinds(),
+                model=store.setting("model"),
+                fingerprint=store.fingerprint,
+                dim=store.dim,
+                format_version=store.database.version(),
+            )
+
+    def compact(self) -> None:
+        """Give back the space of deleted documents, and renew the cache of codes."""
+        maintenance.compact(self._store)
+
+    def verify(self) -> None:
+        """Check every file against its checksum. Raise an `OSError` that names any damage."""
+        maintenance.verify(self._store)

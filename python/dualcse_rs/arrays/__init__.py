@@ -1,0 +1,1 @@
+"""The array API: exact search, cosines and InfoNCE on vectors."""

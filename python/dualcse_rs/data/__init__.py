@@ -1,1 +1,0 @@
-"""Users' files and the benchmark formats, as records."""

@@ -1,0 +1,1 @@
+"""An index's files: documents and vectors in and out."""

@@ -1,0 +1,1 @@
+"""Cleaning a text and splitting it."""
