@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dualcse_rs.files.document_file import ReadOptions, open_documents
-from dualcse_rs.files.statements import read_statements
+from dualcse_rs.files.tables import read_statements
 
 PROSE = "the soup was cold"
 

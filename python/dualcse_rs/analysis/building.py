@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..files.columns import match_names
 from ..files.document import Document, in_batches
 from ..files.document_file import DocumentFile, ReadOptions, open_documents
-from ..files.scratch import scratch_database
+from ..files.source import scratch_database
 from ..storage.creation import as_folder, check_vacant, holds_index
 from ..storage.store import Store
 from ..storage.writing import Changes

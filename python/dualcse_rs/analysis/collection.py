@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays.embeddings import DualEmbeddings
 from ..files.document import check_text, in_batches
 from ..files.document_file import DocumentFile, ReadOptions, open_documents
-from ..files.scratch import scratch_database
+from ..files.source import scratch_database
 from ..model import Model, load
 from ..retrieval.fields import Fields
 from ..retrieval.filters import Condition, Where, parse_where

@@ -60,7 +60,7 @@ def score(
     """Rank texts by implicitness, or tag them by statements."""
     from ..analysis import scoring, tuning
     from ..analysis.collection import open_collection
-    from ..files.statements import read_statements
+    from ..files.tables import read_statements
     from ..retrieval.filters import parse_flags
     from . import html_report
     from . import score_report as report

@@ -6,7 +6,7 @@ import difflib
 import os
 from dataclasses import dataclass
 
-from ..files.header import column_key, count_expected
+from ..files.columns import column_key, count_expected
 from .named_rows import headers_of, read_named_rows
 
 _INLI = {

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
-from ..files.header import column_key
+from ..files.columns import column_key
 from ..files.tables import Row, read_rows
 
 

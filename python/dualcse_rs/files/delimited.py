@@ -7,8 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from .header import SAMPLE_ROWS, Header, count_expected, extent, find_header
-from .limits import MAX_LINE_CHARACTERS
+from .columns import SAMPLE_ROWS, Header, count_expected, extent, find_header
+from .document import MAX_LINE_CHARACTERS
 from .source import Row, Source
 
 _SEPARATORS = ",;\t|"

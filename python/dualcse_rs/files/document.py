@@ -1,4 +1,4 @@
-"""A text with its id and metadata, and the checks that each must pass."""
+"""A text with its id and metadata, and the limits and checks that each must pass."""
 
 import json
 import math
@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .limits import (
-    MAX_ID_CHARACTERS,
-    MAX_METADATA_CHARACTERS,
-    MAX_METADATA_NESTING,
-    MAX_TEXT_CHARACTERS,
-)
+MAX_TEXT_CHARACTERS = 1_000_000
+MAX_ID_CHARACTERS = 1_000
+MAX_METADATA_CHARACTERS = 1_000_000
+MAX_METADATA_NESTING = 16
+MAX_COLUMNS = 20_000
+MAX_LINE_CHARACTERS = 16_000_000
+MAX_UNPACKED_BYTES = 4 << 30
+MAX_DIMENSIONS = 16_384
+MAX_K = 100_000
+
 
 _BATCH_DOCUMENTS = 512
 _BATCH_CHARACTERS = 500_000

@@ -15,11 +15,18 @@ from uuid import UUID
 
 from . import columns
 from .cell_types import ColumnType, DateOrder
-from .document import Document, check_id, check_metadata, check_text, plain_value, to_json
-from .header import column_key, is_blank
-from .limits import MAX_COLUMNS, MAX_METADATA_NESTING
-from .scratch import scratch_database
-from .source import Row, Source, open_source
+from .columns import column_key, is_blank
+from .document import (
+    MAX_COLUMNS,
+    MAX_METADATA_NESTING,
+    Document,
+    check_id,
+    check_metadata,
+    check_text,
+    plain_value,
+    to_json,
+)
+from .source import Row, Source, open_source, scratch_database
 from .tables import InputFormat, read_source
 
 _SAMPLE_ROWS = 200

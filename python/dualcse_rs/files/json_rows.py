@@ -8,8 +8,8 @@ from typing import Any
 
 import ijson  # type: ignore[import-untyped]
 
-from .header import count_expected
-from .limits import MAX_LINE_CHARACTERS
+from .columns import count_expected
+from .document import MAX_LINE_CHARACTERS
 from .source import Row, Source
 
 _MAX_NESTING = 64

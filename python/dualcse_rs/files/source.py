@@ -1,16 +1,17 @@
-"""A file or stream that can be read more than once, and the rows that come out of it."""
+"""Input that can be read more than once, its rows, and working tables on disk."""
 
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .limits import MAX_LINE_CHARACTERS
+from .document import MAX_LINE_CHARACTERS
 
 STANDARD_INPUT = "-"
 
@@ -86,3 +87,15 @@ def open_source(path: str | os.PathLike[str], encoding: str | None = None) -> It
         with copy.open("wb") as file:
             shutil.copyfileobj(stream, file)
         yield Source(copy, name, encoding)
+
+
+@contextmanager
+def scratch_database() -> Iterator[sqlite3.Connection]:
+    """Yield a temporary database, which is gone when the block or the process ends."""
+    try:
+        with closing(sqlite3.connect("")) as connection:
+            yield connection
+    except sqlite3.OperationalError as error:
+        raise OSError(
+            f"Could not write a temporary file ({error}). Free some space, or set TMPDIR."
+        ) from error

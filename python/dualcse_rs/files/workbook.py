@@ -11,8 +11,8 @@ from typing import Any
 
 import openpyxl
 
-from .header import SAMPLE_ROWS, Header, count_expected, extent, find_header
-from .limits import MAX_UNPACKED_BYTES
+from .columns import SAMPLE_ROWS, Header, count_expected, extent, find_header
+from .document import MAX_UNPACKED_BYTES
 from .source import Row, Source
 
 

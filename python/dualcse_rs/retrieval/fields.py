@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..files import dates
-from ..files.cell_types import parse_boolean, parse_number
+from ..files.cell_types import UNAMBIGUOUS, parse_boolean, parse_date, parse_iso, parse_number
 from ..files.columns import list_names, match_names
 from ..files.document import flatten
 from .filters import Condition, Value
@@ -142,7 +141,7 @@ class Fields:
         odd = (
             text
             for (text,) in self._connection.execute(query, (kinds["text"][0],))
-            if parse_number(text) is None and dates.parse_iso(text) is None
+            if parse_number(text) is None and parse_iso(text) is None
         )
         example = next((f", such as {text!r}" for text in odd), "")
         is_date = re.search(r"\d[/-]\d", example) is not None
@@ -168,7 +167,7 @@ def _classify(value: object) -> tuple[str, Stored]:
     if not isinstance(value, str | int):
         return "other", 0
     text = str(value)  # An integer too large for SQLite is matched by its digits.
-    moment = dates.parse_iso(text)
+    moment = parse_iso(text)
     if moment is not None:
         return "date", _microseconds(moment)
     return "text", _stored_text(text)
@@ -192,7 +191,7 @@ def _interval(value: Value, kind: str) -> Interval | None:
         if kind == "text":
             return _stored_text(value), _stored_text(value)
         if kind == "date":
-            moment = dates.parse_date(value, dates.UNAMBIGUOUS)
+            moment = parse_date(value, UNAMBIGUOUS)
             if moment is None:
                 return None
             start = _microseconds(moment)

@@ -10,8 +10,7 @@ from ..arrays.checks import as_count, as_number, check_choice
 from ..arrays.embeddings import DualEmbeddings
 from ..arrays.search import Hits, QueryView, View, range_search, topk
 from ..arrays.similarity import implicitness
-from ..files.document import Document
-from ..files.limits import MAX_K
+from ..files.document import MAX_K, Document
 from .passages import Mask, Passages
 
 # How many more rows to ask for while some documents still fill several of the top places.

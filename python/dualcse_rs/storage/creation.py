@@ -5,7 +5,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from ..files.limits import MAX_DIMENSIONS
+from ..files.document import MAX_DIMENSIONS
 from ..model import Model
 from ..retrieval.fields import Fields
 from .checksums import Checksums, sync_folder
