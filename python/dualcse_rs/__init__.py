@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from . import _moved  # noqa: F401
 from ._core import VERSION as __version__
 from .arrays.embeddings import DualEmbeddings
 from .arrays.prepared import PreparedCorpus
