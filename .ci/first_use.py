@@ -16,7 +16,7 @@ from pathlib import Path
 SHIPPED = {
     "py.typed",
     "_core.pyi",
-    "cli/html_report/style.css",
+    "analysis/templates/report.css",
     "model/bundled/dualcse.json",
     "model/bundled/model.onnx",
     "model/bundled/model.safetensors",

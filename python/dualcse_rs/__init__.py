@@ -12,17 +12,27 @@ from .arrays.search import Hits, prepare, range_search, topk
 from .arrays.similarity import cosine_matrix, implicitness, info_nce
 
 if TYPE_CHECKING:
+    from .analysis.collection import Collection
+    from .analysis.collection import open as open
     from .analysis.index import Index
+    from .analysis.searching import Results
+    from .files.document import Document
     from .model import Model, load
     from .retrieval.ranking import Result
+    from .storage.writing import Changes
 
+# `open` is left out, so that a star import never hides the built-in.
 __all__ = [
+    "Changes",
+    "Collection",
+    "Document",
     "DualEmbeddings",
     "Hits",
     "Index",
     "Model",
     "PreparedCorpus",
     "Result",
+    "Results",
     "__version__",
     "cosine_matrix",
     "get_num_threads",
@@ -37,7 +47,12 @@ __all__ = [
 ]
 
 _LAZY = {
+    "Changes": "storage.writing",
+    "Collection": "analysis.collection",
+    "Document": "files.document",
     "Index": "analysis.index",
+    "Results": "analysis.searching",
+    "open": "analysis.collection",
     "Result": "retrieval.ranking",
     "Model": "model",
     "load": "model",
@@ -52,4 +67,4 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "open"]

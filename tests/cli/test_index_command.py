@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-import dualcse_rs as dc
+from dualcse_rs.analysis import building
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_a_bad_row_stops_the_build_before_it_writes(build):
 
 def test_an_interrupted_build_resumes(dualcse, reviews, tiny, monkeypatch):
     monkeypatch.setattr("dualcse_rs.files.document._BATCH_DOCUMENTS", 10)
-    upsert = dc.Index.upsert
+    upsert = building.write
 
     def interrupt(index, *arguments):
         if len(index) == 40:
@@ -43,7 +43,7 @@ def test_an_interrupted_build_resumes(dualcse, reviews, tiny, monkeypatch):
         return upsert(index, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(dc.Index, "upsert", interrupt)
+        patch.setattr(building, "write", interrupt)
         dualcse("index", reviews, "ix", "--model", tiny, status=130)
     assert "20 added, 0 updated, 40 unchanged; 20 texts" in dualcse("index", reviews, "ix").out
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dualcse_rs as dc
-from dualcse_rs.cli.html_report.histogram import histogram
+from dualcse_rs.analysis.report import histogram
 
 QUERY = "the soup was slow"
 MARKUP = [
@@ -131,7 +131,9 @@ def test_markup_stays_text_and_nothing_is_fetched(dualcse, tiny, command):
     assert not re.search(r"url\(|@import", report().root.findtext("head/style"))
     texts = {element.text for element in elements}
     assert texts >= {*MARKUP, f"<i>: {MARKUP[0]}", r"bell \x07 and \u202e turned"}
-    assert report().root.findtext("body/p") == "4 texts of a&lt;.csv. Model: model."
+    assert report().root.findtext("body/p") == (
+        f"4 texts of a&lt;.csv. Model: {dc.load(tiny).fingerprint[:8]}."
+    )
 
 
 def test_no_match_gives_an_empty_report(dualcse, reviews, tiny):
@@ -150,7 +152,7 @@ def test_a_wrong_destination_is_refused_before_any_work(dualcse, command):
 
 @pytest.mark.parametrize("scores", [[0], [-1e-7, 0.0249], [0.025], [0.3] * 3, [0, 2]])
 def test_every_score_falls_in_one_of_a_few_bars(scores):
-    bars = Page(histogram(np.array(scores, np.float32))).bars()
+    bars = histogram(np.array(scores, np.float32))
     assert len(bars) <= 25
     assert sum(count for _, _, count in bars) == len(scores)
     start, end, _ = [bar for bar in bars if bar[2]][-1]

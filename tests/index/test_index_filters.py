@@ -3,7 +3,7 @@ from datetime import date, datetime, timezone
 import pytest
 
 import dualcse_rs as dc
-from dualcse_rs.retrieval.filters import parse_flags
+from dualcse_rs.cli.options import parse_where as parse_flags
 
 LONG = "x" * 100
 METADATA = {
@@ -67,7 +67,7 @@ def test_a_flag_takes_its_fields_type(filled, flags, ids):
     assert found(filled, parse_flags(flags)) == ids
 
 
-@pytest.mark.parametrize("flag", ["stars", "stars=", "=5", "stars!=5", "stars=>4"])
+@pytest.mark.parametrize("flag", ["stars", "stars=", "=5", "stars!<5", "stars=>4"])
 def test_a_malformed_flag(flag):
     with pytest.raises(ValueError, match="FIELD=VALUE"):
         parse_flags([flag])

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from promises.released_shards import check_released_shards
 from tiny_models import WORDS
 
 import dualcse_rs as dc
-from dualcse_rs.analysis import building
-from dualcse_rs.files.document_file import ReadOptions
 
 MODEL = Path(__file__).parents[1] / "index" / "stored-v1" / "model"
 ROWS = 4_000
@@ -71,11 +70,8 @@ def source(tmp_path_factory):
 def single(source, tmp_path_factory):
     """The reference, built as `dualcse index` builds it."""
     folder = tmp_path_factory.mktemp("single")
-    with (
-        building.open_feed(str(source), ReadOptions(), folder) as feed,
-        dc.Index.create(folder, MODEL) as index,
-    ):
-        building.update(index, feed, lambda _: None, prune=False)
+    with dc.Index.create(folder, MODEL) as index:
+        index.add_file(source)
         yield index
 
 
@@ -201,3 +197,7 @@ def test_shards_stay_on_their_machines_and_new_ones_spread_evenly(on_ray):
     assert place({"a": [], "b": []}, 3) == ["a", "b", "a"]
     assert place({"a": [1, 2], "b": [], "c": [3]}, 4) == ["b", "a", "a", "c"]
     assert place({"a": [0, 1], "b": [0, 1]}, 2) == ["a", "b"]
+
+
+def test_released_shards_open(on_ray, tmp_path):
+    check_released_shards(on_ray.ShardedIndex, tmp_path)

@@ -8,7 +8,8 @@ import numpy as np
 from ..arrays.checks import as_vectors
 from ..arrays.embeddings import DualEmbeddings, check_same_model
 from ..files.document import Document, check_id, check_metadata, check_text
-from ..storage.store import Store
+from ..files.tables import read_statements as read_statements
+from ..retrieval.selection import Source
 
 
 def as_ids(ids: Iterable[str]) -> list[str]:
@@ -51,15 +52,15 @@ def as_list(values: object, name: str, *, ordered: bool = True) -> list[Any]:
     return list(values)
 
 
-def as_embeddings(value: object, store: Store, name: str) -> DualEmbeddings:
+def as_embeddings(value: object, source: Source, name: str) -> DualEmbeddings:
     """Return vectors that can meet the index's. An array stands for both views."""
     if not isinstance(value, DualEmbeddings):
         vectors = as_vectors(value, name, (1, 2))
         value = DualEmbeddings(vectors, vectors)
-    check_same_model(value, store, f"The {name} and the index")
-    if value.explicit.shape[-1] != store.dim:
+    check_same_model(value, source, f"The {name} and the index")
+    if value.explicit.shape[-1] != source.dim:
         raise ValueError(
-            f"The index has {store.dim} dimensions, and the {name} {value.explicit.shape[-1]}. "
+            f"The index has {source.dim} dimensions, and the {name} {value.explicit.shape[-1]}. "
             "Encode with index.model."
         )
     for view in (value.explicit, value.implicit):
@@ -67,17 +68,3 @@ def as_embeddings(value: object, store: Store, name: str) -> DualEmbeddings:
         if bad.size:
             raise ValueError(f"Row {bad[0]} of the {name} holds NaN or infinity.")
     return value
-
-
-def as_queries(query: object, store: Store) -> tuple[DualEmbeddings, bool]:
-    """Return a query's vectors, and whether it is a single query rather than a batch."""
-    if isinstance(query, str):
-        return store.model.encode([check_text(query, "The query")]), True
-    is_numeric = getattr(getattr(query, "dtype", None), "kind", "O") in "fiu"
-    if isinstance(query, Iterable) and not is_numeric and not hasattr(query, "requires_grad"):
-        query = items = as_list(query, "query")
-        if not items or any(isinstance(item, str) for item in items):
-            texts = [check_text(item, f"query[{n}]") for n, item in enumerate(items)]
-            return store.model.encode(texts), False
-    vectors = as_embeddings(query, store, "query")
-    return vectors, vectors.explicit.ndim == 1

@@ -1,90 +1,160 @@
-"""Brings an index up to date with a file, or with another index."""
+"""Takes documents into an index, or their vectors into a file, a batch at a time."""
 
+import json
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
+from ..arrays.embeddings import DualEmbeddings
 from ..files.columns import match_names
 from ..files.document import Document, in_batches
-from ..files.document_file import DocumentFile, ReadOptions, open_documents
 from ..files.source import scratch_database
-from ..storage.creation import as_folder, check_vacant, holds_index
+from ..model import Model
+from ..retrieval.passages import Passages, by_text, encode_passages, encode_whole
+from ..storage import maintenance, writing
 from ..storage.store import Store
 from ..storage.writing import Changes
-from .collection import Progress, check_model, open_source_index
-from .index import Index
+from .tables import check_destination
+
+if TYPE_CHECKING:
+    from .index import Index
+
+Progress = Callable[[int], object]
+Encoded = Mapping[str, Passages]
+Encode = Callable[[Model, Sequence[str]], Encoded]
 
 
-class Feed(NamedTuple):
-    """The documents to index. `file` is None if they come from an index."""
+@dataclass(frozen=True)
+class PrunedChanges(Changes):
+    """Also how many documents were deleted because the source lacks them."""
 
-    documents: Iterator[Document]
-    total: int
-    file: DocumentFile | None
-
-
-@contextmanager
-def open_feed(source: str, options: ReadOptions, destination: Path) -> Iterator[Feed]:
-    """Open a file, or the texts of an index, which need neither its vectors nor its model."""
-    if not holds_index(as_folder(destination)):
-        check_vacant(as_folder(destination))
-    if not Path(source).is_dir():
-        with open_documents(source, options) as file:
-            yield Feed(file.with_lasting_ids(), len(file), file)
-        return
-    if destination.exists() and destination.samefile(source):
-        raise ValueError(f"{source} cannot be indexed into itself. Name a new folder.")
-    with closing(open_source_index(source, options)) as store, store.database.transaction():
-        yield Feed((stored.document for stored in store.documents), len(store.documents), None)
+    deleted: int = 0
 
 
-def open_or_create(path: str | os.PathLike[str], model: str | None) -> Index:
-    """Open the index in a folder, or make one there."""
-    folder = as_folder(path)
-    if not holds_index(folder):
-        return Index.create(folder, model)
-    with closing(Store(folder)) as store:
-        check_model(store, model)
-    return Index.open(folder)
+class Workers(Protocol):
+    """Calls `encode(model, texts)` for each batch, perhaps elsewhere. Results keep their order."""
+
+    def __call__(
+        self, encode: Encode, model: Model, batches: Iterable[Sequence[str]], /
+    ) -> Iterator[Encoded]: ...
 
 
-def update(index: Index, feed: Feed, progress: Progress, *, prune: bool) -> tuple[Changes, int]:
-    """Upsert a batch at a time, so that a killed run resumes. Also return the number pruned."""
-    changes = Changes()
+@dataclass(frozen=True)
+class Encoder:
+    """Encodes distinct texts as an index needs them. It can be sent to another process."""
+
+    cleaning: int
+
+    def __call__(self, model: Model, texts: Sequence[str]) -> Encoded:
+        return by_text(texts, encode_passages(model, texts, self.cleaning)) if texts else {}
+
+
+def unseen_texts(store: Store, documents: Sequence[Document]) -> list[str]:
+    """Return the distinct texts whose vectors the index does not hold yet."""
+    texts = dict.fromkeys(document.text for document in documents)
+    with store.database.transaction():
+        return [text for text in texts if store.documents.key_of_text(text) is None]
+
+
+def write(store: Store, documents: Sequence[Document], encoded: Encoded | None = None) -> Changes:
+    """Commit a batch of checked documents. Doing so twice changes nothing, so it can be retried."""
+    changes = writing.upsert_texts(store, documents, encoded)
+    maintenance.tidy(store)
+    return changes
+
+
+def update(
+    index: "Index",
+    documents: Iterable[Document],
+    progress: Progress | None,
+    workers: Workers | None,
+    *,
+    prune: bool,
+) -> Changes:
+    """Upsert a batch at a time, so that a killed run resumes."""
+    store, changes = index._store, Changes()
+    waiting: list[list[Document]] = []
+
+    def jobs() -> Iterator[list[str]]:
+        for batch in in_batches(documents):
+            waiting.append(batch)
+            yield unseen_texts(store, batch) if workers else []
+
+    ready = (
+        workers(Encoder(store.cleaning), store.model, jobs()) if workers else ({} for _ in jobs())
+    )
     with scratch_database() as seen:
         seen.execute("CREATE TABLE seen (id PRIMARY KEY) WITHOUT ROWID")
-        for batch in batches(index, feed):
-            changes += index.upsert(
-                [new.id for new in batch],
-                [new.text for new in batch],
-                [new.metadata for new in batch],
-            )
+        for encoded in ready:
+            batch = waiting.pop(0)
+            changes += write(store, batch, encoded)
             if prune:
                 seen.executemany("INSERT INTO seen VALUES (?)", [(new.id,) for new in batch])
-            progress(len(batch))
+            if progress:
+                progress(len(batch))
         if not prune:
-            return changes, 0
+            return changes
         query = "SELECT 1 FROM seen WHERE id = ?"
-        return changes, index.delete([i for i in index if not seen.execute(query, (i,)).fetchone()])
+        gone = [name for name in index if not seen.execute(query, (name,)).fetchone()]
+        return PrunedChanges(**vars(changes), deleted=index.delete(gone))
 
 
-def batches(index: Index, feed: Feed) -> Iterator[list[Document]]:
-    """Yield the documents in batches, with their fields spelled as the index spells them."""
-    names = {} if feed.file is None else _known_spellings(feed.file, index)
-    return in_batches(
-        Document(new.id, new.text, {names.get(key, key): v for key, v in new.metadata.items()})
-        for new in feed.documents
-    )
-
-
-def _known_spellings(file: DocumentFile, index: Index) -> dict[str, str]:
-    """Map a column such as "Stars" to the index's "stars", so that one filter finds both."""
-    known = list(index.summary().fields)
-    return {
+def respelled(
+    documents: Iterable[Document], fields: Sequence[str], known: Sequence[str]
+) -> Iterator[Document]:
+    """Rename a column such as "Stars" to the index's "stars", so that one filter finds both."""
+    names = {
         name: found[0]
-        for name in file.fields
-        if len(found := match_names(name, known)) == 1
-        and len(match_names(found[0], file.fields)) == 1
+        for name in fields
+        if len(found := match_names(name, known)) == 1 and len(match_names(found[0], fields)) == 1
     }
+    for new in documents:
+        yield Document(new.id, new.text, {names.get(k, k): v for k, v in new.metadata.items()})
+
+
+def embed(
+    documents: Iterable[Document],
+    count: int,
+    model: Model,
+    path: str | os.PathLike[str],
+    progress: Progress,
+) -> Path:
+    """Write one row per text, and beside it the rows' ids as JSON, whose path is returned."""
+    path = check_destination(path, ".safetensors")
+    ids_path = path.with_suffix(".ids.json")
+    ids: list[str] = []
+    cut: list[str] = []
+    if not count:
+        raise ValueError("There are no texts to embed.")
+    with tempfile.TemporaryFile(dir=path.absolute().parent) as spool:  # It may outgrow memory.
+        view_bytes = 4 * count * model.dim
+        for batch in in_batches(documents):
+            texts = [document.text for document in batch]
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                embeddings = encode_whole(model, texts)
+            if caught:
+                counts = zip(batch, model.count_tokens(texts), strict=True)
+                cut += [document.id for document, tokens in counts if tokens > model.max_tokens]
+            for number, view in enumerate((embeddings.explicit, embeddings.implicit)):
+                spool.seek(number * view_bytes + 4 * len(ids) * model.dim)
+                spool.write(view.data)
+            ids += [document.id for document in batch]
+            progress(len(batch))
+        spool.flush()
+        explicit, implicit = np.memmap(spool, np.float32, "r", shape=(2, len(ids), model.dim))
+        DualEmbeddings(explicit, implicit, model.fingerprint).save(path)
+    ids_path.write_text(json.dumps(ids) + "\n")
+    if cut:
+        warnings.warn(
+            f"Texts past the model's {model.max_tokens} tokens were cut: {len(cut):,}, the first "
+            f"with the id {cut[0]!r}. A search or an index reads long texts whole.",
+            stacklevel=2,
+        )
+    return ids_path

@@ -1,138 +1,282 @@
-"""A file or an index, narrowed by a filter, as the commands search and scan it."""
+"""`dc.open`: one way to search and tag a file, an index, a data frame or a list of strings."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from itertools import compress
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import fields
 from pathlib import Path
-from typing import Protocol
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..arrays.checks import as_count
 from ..arrays.embeddings import DualEmbeddings
-from ..files.document import check_text, in_batches
+from ..arrays.search import QueryView, View
+from ..files.document import Document, check_text
 from ..files.document_file import DocumentFile, ReadOptions, open_documents
-from ..files.source import scratch_database
 from ..model import Model, load
-from ..retrieval.fields import Fields
-from ..retrieval.filters import Condition, Where, parse_where
-from ..retrieval.passages import Batch, encode_passages
-from ..retrieval.ranking import Request, Result, best_matches, to_results
+from ..retrieval.filters import Contains, Where, parse_filter
+from ..retrieval.ranking import Rank, Request
+from ..retrieval.selection import Selection
 from ..storage.creation import as_folder
+from ..storage.database import FILE_NAME
 from ..storage.reading import Reader
 from ..storage.store import Store
+from . import building, searching
+from .arguments import as_list
+from .building import Progress
+from .display import counted
+from .index import Index
+from .scoring import Scores
+from .searching import Destination, Results, ResultsByQuery
+from .spool import Spool
 
-Progress = Callable[[int], object]
-
-
-class Collection(Protocol):
-    """Documents with passages. `file` is None for an index."""
-
-    model: Model
-    file: DocumentFile | None
-    fields: list[str]
-
-    def __len__(self) -> int: ...
-    def batches(self, progress: Progress) -> Iterator[Batch]: ...
-    def search(self, query: str, request: Request, progress: Progress) -> list[Result]: ...
+ModelLike = Model | str | os.PathLike[str] | None
 
 
-@contextmanager
-def open_collection(
-    source: str | os.PathLike[str], options: ReadOptions, model: str | None, where: Where
-) -> Iterator[Collection]:
-    """Open a folder as an index, and anything else as a file."""
-    conditions = parse_where(where)
-    if Path(source).is_dir():
-        with closing(open_source_index(source, options)) as store:
-            check_model(store, model)
-            yield _Stored(store, conditions)
-    else:
-        with open_documents(source, options) as file:
-            yield _Streamed(file, conditions, model)
+def open(
+    source: Any,
+    *,
+    model: ModelLike = None,
+    progress: Progress | None = None,
+    stream: bool = False,
+    **options: Any,
+) -> "Collection":
+    """Open a file, a folder, an index, a data frame or a list of strings.
+
+    `options` say how to read it, such as `text_column=` and `id_column=`. What is not an index is
+    encoded when first needed, and once for as long as it is open. With `stream`, no vectors are
+    kept, and each call encodes again. `progress(n)` is told of each further `n` documents encoded.
+    """
+    known = [option.name for option in fields(ReadOptions)]
+    if unknown := options.keys() - known:
+        raise TypeError(f"There is no option `{min(unknown)}=`. Choose from: {', '.join(known)}.")
+    given = {name: value for name, value in options.items() if value not in (None, (), [])}
+    if isinstance(given.get("ignore_column"), str):
+        given["ignore_column"] = [given["ignore_column"]]
+    return Collection(source, model, ReadOptions(**given), progress, stream)
 
 
-def open_source_index(source: str | os.PathLike[str], options: ReadOptions) -> Store:
-    """Open an index that stands where a file could, refusing the options that only files have."""
-    store = Store(as_folder(source))
-    if options != ReadOptions():
-        store.close()
-        raise ValueError(f"{source} is an index, so the options for reading a file do not apply.")
-    return store
+class Collection:
+    """Documents to search, tag and count. Get one from `dc.open`. Threads may share it."""
+
+    def __init__(
+        self,
+        source: Any,
+        model: ModelLike,
+        options: ReadOptions,
+        progress: Progress | None,
+        stream: bool,
+    ) -> None:
+        self.progress, self._options = progress, options
+        self._file: DocumentFile | None = None
+        self._source: Reader | Spool
+        if isinstance(source, str | os.PathLike):
+            source = os.path.expanduser(source)  # noqa: PTH111 (a Path would drop the "./" of "./-")
+        with ExitStack() as stack:
+            if isinstance(source, Index):
+                self._source = source._reader
+            elif isinstance(source, str) and Path(source, FILE_NAME).is_file():
+                # Unlike Index.open, this needs neither vectors nor model to give up the texts.
+                self._source = Reader(stack.enter_context(closing(Store(as_folder(source)))))
+            else:
+                self._file = file = stack.enter_context(open_documents(source, options))
+                spool = Spool(file, lambda: as_model(model), self._advance, streams=stream)
+                self._source = stack.enter_context(closing(spool))
+                _warn_of_skipped(file)
+            if self._file is None:
+                if options != ReadOptions():
+                    raise ValueError(
+                        f"{self.name} is an index, so the options for reading a file do not apply."
+                    )
+                check_model(self.name, self._source.fingerprint, model)
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        """Release the source, and drop what was encoded."""
+        self._resources.close()
+
+    def __enter__(self) -> "Collection":
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Collection({self.name!r})"
+
+    def __str__(self) -> str:
+        """Say what was read."""
+        file, texts = self._file, f"{self.name}: {counted(len(self), 'text')}"
+        if file is None:
+            return f"{texts}."
+        ids = "" if file.id_column is None else f", ids from {file.id_column!r}"
+        return f"{texts} from {file.text_column!r}{ids}."
+
+    def __len__(self) -> int:
+        return self.count() if self._file is None else len(self._file)
+
+    def __iter__(self) -> Iterator[Document]:
+        """Yield the documents in the source's order, without encoding them."""
+        if self._file is not None:
+            yield from self._file
+            return
+        with self._source.table() as table:
+            yield from (stored.document for stored in table)
+
+    @property
+    def name(self) -> str:
+        """What the source is called in messages."""
+        return self._source.name
+
+    @property
+    def is_index(self) -> bool:
+        """Whether the source is an index, so that nothing needs encoding."""
+        return self._file is None
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether the documents bring ids of their own, rather than being numbered."""
+        return self._file is None or self._file.id_column is not None
+
+    @property
+    def model(self) -> Model:
+        """The model that encodes the texts. An index has its own."""
+        return self._source.model
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the metadata's fields."""
+        return self._source.fields()
+
+    def count(self, *, where: Where | None = None, contains: Contains | None = None) -> int:
+        """Count the documents that pass a filter. Nothing is encoded."""
+        if parse_filter(where, contains):
+            return len(self._select(where, contains))
+        if self._file is not None:
+            return len(self._file)
+        with self._source.table() as table:
+            return len(table)
+
+    def get(self, ids: Sequence[str]) -> list[Document | None]:
+        """Return the document with each id, or None for an unknown one."""
+        with self._source.table() as table:
+            found = map(table.by_id, as_list(ids, "ids"))
+            return [None if stored is None else stored.document for stored in found]
+
+    @overload
+    def search(self, query: str, k: int | None = ..., **options: Any) -> Results: ...  # type: ignore[overload-overlap]
+    @overload
+    def search(
+        self, query: Sequence[str], k: int | None = ..., **options: Any
+    ) -> ResultsByQuery: ...
+    @overload
+    def search(
+        self, query: DualEmbeddings | ArrayLike, k: int | None = ..., **options: Any
+    ) -> Any: ...
+    def search(  # type: ignore[misc]
+        self,
+        query: Sequence[str] | DualEmbeddings | ArrayLike,
+        k: int | None = 10,
+        *,
+        view: View = "both",
+        query_view: QueryView = "explicit",
+        where: Where | None = None,
+        contains: Contains | None = None,
+        min_score: float | None = None,
+        unique: bool = False,
+        rank: Rank = "cosine",
+        report: Destination = None,
+    ) -> Any:
+        """Search as `Index.search` does. `report` names an HTML file to write as well."""
+        request = Request(k, view, query_view, min_score, unique, rank)
+        return searching.search(self._source, query, request, parse_filter(where, contains), report)
+
+    def most_implicit(
+        self,
+        k: int | None = 10,
+        *,
+        where: Where | None = None,
+        contains: Contains | None = None,
+        report: Destination = None,
+    ) -> Results:
+        """Return the `k` documents whose meaning lies furthest from their words, or all."""
+        k = None if k is None else as_count(k, "k", least=1)
+        return searching.most_implicit(self._source, k, parse_filter(where, contains), report)
+
+    def score(
+        self,
+        statements: str | Sequence[str],
+        *,
+        threshold: float | Sequence[float] | None = None,
+        labels: str | os.PathLike[str] | None = None,
+        k: int = 10,
+        where: Where | None = None,
+        contains: Contains | None = None,
+    ) -> Scores:
+        """Compare each document's plain cosine with each statement against a threshold.
+
+        `threshold` is one for all or one each. Without it, a file of `labels` tunes them, or else
+        the model's own applies. The tallies keep the `k` best documents of each tag.
+        """
+        from .tuning import read_labels
+
+        listed, selection = as_statements(statements), self._select(where, contains)
+        given = [] if threshold is None else np.atleast_1d(threshold).tolist()
+        labelled = labels and read_labels(os.fspath(labels), self._options, selection, listed)
+        return Scores(selection, listed, given, labelled or None, as_count(k, "k", least=1))
+
+    def embed(self, path: str | os.PathLike[str]) -> Path:
+        """Write both views of each whole text, for `DualEmbeddings.load`.
+
+        The rows' ids go into a JSON file beside it, whose path is returned.
+        """
+        return building.embed(self, len(self), self.model, path, self._advance)
+
+    def _select(self, where: Where | None = None, contains: Contains | None = None) -> Selection:
+        with self._source.select(parse_filter(where, contains)) as selection:
+            return selection
+
+    def _lasting(self, known_fields: Sequence[str] = ()) -> Iterator[Document]:
+        """Yield the documents as an index with these fields takes them."""
+        if self._file is None:
+            return iter(self)
+        return building.respelled(self._file.with_lasting_ids(), self._file.fields, known_fields)
+
+    def _advance(self, documents: int) -> None:
+        if self.progress:
+            self.progress(documents)
 
 
-def check_model(store: Store, model: str | None) -> None:
-    """Refuse a named model that is not the index's own."""
-    if model is not None and load(model).fingerprint != store.fingerprint:
+def as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
+def check_model(name: str, fingerprint: str, model: ModelLike) -> None:
+    """Refuse a named model that is not an index's own."""
+    if model is not None and (named := as_model(model)).fingerprint != fingerprint:
         raise ValueError(
-            f"{store.folder} was built with another model than {model}. Leave out --model, or "
-            f"embed its texts again: dualcse index DIR NEW_DIR --model {model}"
+            f"{name} was built with another model than {named.name}. Leave out `model=`, or "
+            "embed its texts again, by giving it as the source of a new index."
         )
 
 
-class _Stored:
-    def __init__(self, store: Store, conditions: list[Condition]) -> None:
-        self._reader, self._conditions = Reader(store), conditions
-        self._length = self._reader.count(conditions)
-        self.model = store.model
-        self.file: DocumentFile | None = None
-        with store.database.transaction():
-            self.fields = list(store.documents.fields.kinds())
-
-    def __len__(self) -> int:
-        return self._length
-
-    def batches(self, progress: Progress) -> Iterator[Batch]:
-        for batch in self._reader.batches(self._conditions):
-            yield batch
-            progress(len(batch.documents))
-
-    def search(self, query: str, request: Request, progress: Progress) -> list[Result]:
-        queries = self.model.encode([check_text(query, "The query")])
-        return self._reader.search(queries, request, self._conditions)[0]
+def as_statements(statements: str | Sequence[str]) -> list[str]:
+    """Return distinct statements as a list. One string is one statement."""
+    listed = [check_text(text, "A statement") for text in as_list(statements, "statements")]
+    if not listed:
+        raise ValueError('Give at least one statement, such as "The service was slow".')
+    for statement, count in Counter(listed).items():
+        if count > 1:
+            raise ValueError(f"The statement {statement!r} is given twice. Keep one.")
+    return listed
 
 
-class _Streamed:
-    """Encodes only the rows that meet the filter, and keeps one batch of them at a time."""
-
-    def __init__(self, file: DocumentFile, conditions: list[Condition], model: str | None) -> None:
-        self._file = file
-        self._selected = np.full(len(file), not conditions)
-        if conditions:
-            with scratch_database() as connection:
-                fields = Fields(connection)
-                fields.create_schema()
-                fields.add(enumerate(document.metadata for document in file))
-                self._selected[fields.matching(conditions)] = True
-        self.model = load(model)
-        self.file: DocumentFile | None = file
-        self.fields = file.fields
-
-    def __len__(self) -> int:
-        return int(self._selected.sum())
-
-    def batches(self, progress: Progress) -> Iterator[Batch]:
-        for documents in in_batches(compress(self._file, self._selected)):
-            texts = [document.text for document in documents]
-            yield Batch(documents, encode_passages(self.model, texts))
-            progress(len(documents))
-
-    def search(self, query: str, request: Request, progress: Progress) -> list[Result]:
-        queries = self.model.encode([check_text(query, "The query")])
-        results: list[Result] = []
-        for batch in self.batches(progress):
-            keep_best(results, batch, queries, request)
-        return sorted(results, key=lambda result: -result.score)
-
-
-def keep_best(results: list[Result], batch: Batch, query: DualEmbeddings, request: Request) -> None:
-    """Add a batch's matches to the results of earlier batches. Without a `k` they stay unsorted."""
-    passages = batch.passages
-    documents = dict(
-        zip(passages.documents[passages.starts].tolist(), batch.documents, strict=True)
-    )
-    (matches,) = best_matches([(passages, None)], query, request)
-    results += to_results(matches, (documents[match.key] for match in matches))
-    if request.k is not None:
-        results.sort(key=lambda result: -result.score)
-        del results[request.k :]
+def _warn_of_skipped(file: DocumentFile) -> None:
+    if file.first_skipped:
+        place = file.first_skipped.removeprefix(f"{file.name}, ")
+        skipped = counted(file.skipped, "row")
+        warnings.warn(f"Skipped {skipped} without text (the first: {place}).", stacklevel=4)

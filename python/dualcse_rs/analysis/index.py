@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
@@ -14,15 +14,17 @@ from ..arrays.embeddings import DualEmbeddings
 from ..arrays.search import QueryView, View
 from ..files.document import Document
 from ..model import Model, load
-from ..retrieval.filters import Where, parse_where
+from ..retrieval.filters import Contains, Where, parse_filter
 from ..retrieval.passages import whole_passages
-from ..retrieval.ranking import Request, Result
+from ..retrieval.ranking import Rank, Request
 from ..storage import maintenance, writing
-from ..storage.creation import as_folder, check_vacant, create_index
+from ..storage.creation import as_folder, check_vacant, create_index, holds_index
 from ..storage.reading import Reader
 from ..storage.store import Store
 from ..storage.writing import Changes
-from . import arguments
+from . import arguments, building, searching
+from .building import Progress, Workers
+from .searching import Results
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,21 @@ class Index:
         create_index(folder, model)
         index = cls.open(folder)
         index._store.model = model
+        return index
+
+    @classmethod
+    def open_or_create(
+        cls, path: str | os.PathLike[str], model: Model | str | os.PathLike[str] | None = None
+    ) -> "Index":
+        """Open the index in a folder, which must have been built with `model`, or make one."""
+        from .collection import check_model
+
+        if not holds_index(as_folder(path)):
+            return cls.create(path, model)
+        with ExitStack() as stack:
+            index = stack.enter_context(cls.open(path))
+            check_model(str(index.path), index._store.fingerprint, model)
+            stack.pop_all()
         return index
 
     @classmethod
@@ -129,7 +146,9 @@ class Index:
         store = self._store
         documents = arguments.as_documents(ids, texts, metadata)
         vectors = (
-            None if embeddings is None else arguments.as_embeddings(embeddings, store, "embeddings")
+            None
+            if embeddings is None
+            else arguments.as_embeddings(embeddings, self._reader, "embeddings")
         )
         if vectors is not None:
             if len(vectors) != len(documents):
@@ -143,6 +162,32 @@ class Index:
             changes = writing.upsert_vectors(store, documents, passages)
         maintenance.tidy(store)
         return changes
+
+    def add_file(
+        self,
+        source: Any,
+        *,
+        prune: bool = False,
+        progress: Progress | None = None,
+        workers: Workers | None = None,
+        **options: Any,
+    ) -> Changes:
+        """Upsert all that `dc.open(source, **options)` reads, or an open collection's documents.
+
+        Each batch is committed, so the same call resumes an interrupted one. `prune` then deletes
+        the documents that the source lacks. `progress(n)` is told of each further `n` documents.
+        `workers` can encode elsewhere, as `integrations.ray` does.
+        """
+        from .collection import Collection, open
+
+        is_open = isinstance(source, Collection)
+        if is_open and options:
+            raise TypeError("The collection is already read. Give its options to dc.open.")
+        with nullcontext(source) if is_open else open(source, **options) as collection:
+            if collection.is_index and self.path.samefile(collection.name):
+                raise ValueError(f"{self.path} cannot be indexed into itself. Name a new folder.")
+            documents = collection._lasting(self._reader.fields())
+            return building.update(self, documents, progress, workers, prune=prune)
 
     def delete(self, ids: Iterable[str]) -> int:
         """Remove documents and return how many there were. Unknown ids are passed over."""
@@ -162,28 +207,12 @@ class Index:
         return documents[0] if isinstance(ids, str) else documents
 
     @overload
-    def search(
-        self,
-        query: str,
-        k: int | None = ...,
-        *,
-        view: View = ...,
-        query_view: QueryView = ...,
-        where: Where | None = ...,
-        min_score: float | None = ...,
-    ) -> list[Result]: ...
+    def search(self, query: str, k: int | None = ..., **options: Any) -> Results: ...
     @overload
     def search(
-        self,
-        query: Sequence[str] | DualEmbeddings | ArrayLike,
-        k: int | None = ...,
-        *,
-        view: View = ...,
-        query_view: QueryView = ...,
-        where: Where | None = ...,
-        min_score: float | None = ...,
-    ) -> list[Any]: ...
-    def search(
+        self, query: Sequence[str] | DualEmbeddings | ArrayLike, k: int | None = ..., **options: Any
+    ) -> Any: ...
+    def search(  # type: ignore[misc]
         self,
         query: Sequence[str] | DualEmbeddings | ArrayLike,
         k: int | None = 10,
@@ -191,18 +220,21 @@ class Index:
         view: View = "both",
         query_view: QueryView = "explicit",
         where: Where | None = None,
+        contains: Contains | None = None,
         min_score: float | None = None,
-    ) -> list[Any]:
+        unique: bool = False,
+        rank: Rank = "cosine",
+    ) -> Any:
         """Return the `k` best documents for a text or a vector, exactly, best first.
 
         A list of texts, or 2-D vectors, gives one list of results for each. `where` filters on
-        metadata before ranking: `{"stars": 5}`, or with the operators `in`, `gt`, `gte`, `lt` and
-        `lte`. `min_score` is inclusive, and `k=None` returns every match.
+        metadata before ranking: `{"stars": 5}`, or with the operators `in`, `ne`, `gt`, `gte`, `lt`
+        and `lte`. `contains` keeps the texts that hold a word or phrase, in any case. `min_score`
+        is inclusive, and `k=None` returns every match. `unique` shows identical texts once, with
+        their `count`. `rank="blended"` ranks as tagging does, instead of by plain cosines.
         """
-        request, conditions = Request(k, view, query_view, min_score), parse_where(where)
-        queries, is_single = arguments.as_queries(query, self._store)
-        results = self._reader.search(queries, request, conditions)
-        return results[0] if is_single else results
+        request = Request(k, view, query_view, min_score, unique, rank)
+        return searching.search(self._reader, query, request, parse_filter(where, contains))
 
     def summary(self) -> Summary:
         """Describe what the index holds."""

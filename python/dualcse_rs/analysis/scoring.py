@@ -1,105 +1,239 @@
-"""Ranks documents by implicitness, and tags them against statements."""
+"""Tags documents by plain cosines against a threshold, which labelled rows can tune."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import warnings
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays.checks import Floats
-from ..arrays.similarity import cosine_matrix, implicitness
-from ..files.document import Document, check_text
+from ..arrays.checks import Floats, as_number
+from ..arrays.similarity import cosine_matrix
+from ..files.document import Document
 from ..model import Model
-from ..retrieval.passages import Batch
-from .collection import Collection, Progress
+from ..retrieval.passages import Part, Passages
+from ..retrieval.ranking import LOWEST, MostImplicit, Result, best_rows, matches_at
+from ..retrieval.selection import Selection
+from . import report
+from .tables import Rows, Tabular, with_metadata
 
 STATES, IMPLIES, NEITHER = "states", "implies", "neither"
 
-
-class Scored(NamedTuple):
-    """A document, with the score and the words of its best passage."""
-
-    document: Document
-    score: float
-    passage: str
+_BATCH_DOCUMENTS = 512
 
 
-def rank_by_implicitness(collection: Collection, k: int | None, progress: Progress) -> list[Scored]:
-    """Return the `k` documents with the most implicit passages, or all if `k` is None."""
-    if not collection.model.dual:
-        raise ValueError("A single-vector model has no implicitness. Use a DualCSE model.")
-    ranked: list[Scored] = []
-    for batch in collection.batches(progress):
-        ranked += implicitness_of(batch)
-        if k is not None:
-            ranked = sorted(ranked, key=lambda scored: -scored.score)[:k]
-    return sorted(ranked, key=lambda scored: -scored.score)
+class Verdict(NamedTuple):
+    """Whether a document states or implies a statement, and the passage that decides it.
 
-
-def implicitness_of(batch: Batch) -> list[Scored]:
-    """Return each document with its most implicit passage."""
-    return _best_passages(batch, implicitness(batch.passages.embeddings()))
-
-
-class Evidence(NamedTuple):
-    """A document's best passage for a statement, by each view."""
-
-    explicit: Scored
-    implicit: Scored
-
-
-class Tag(NamedTuple):
-    """Whether a document states or implies a statement, and the passage that decides it."""
+    `score` is the better of the two views' scores, so that it does not depend on the threshold.
+    """
 
     tag: str
-    best: Scored
+    score: float
+    passage: str
+    explicit_score: float
+    implicit_score: float
 
 
-def weigh(batches: Iterable[Batch], statements: Floats) -> Iterator[list[Evidence]]:
-    """Yield each document's evidence for each statement's explicit vector."""
-    for batch in batches:
-        views = [
-            [_best_passages(batch, scores) for scores in cosine_matrix(statements, vectors)]
-            for vectors in batch.passages.vectors
+@dataclass(frozen=True)
+class Labelled:
+    """The labelled rows of one statement: the better view's score, and whether it holds."""
+
+    scores: NDArray[np.float64]
+    holds: NDArray[np.bool_]
+
+    def precision_and_recall(self, threshold: float) -> tuple[float | None, float | None]:
+        """Measure "states or implies" against the labels. A share of nothing is None."""
+        tagged = self.scores > threshold
+        right, found, wanted = (
+            int(rows.sum()) for rows in (tagged & self.holds, tagged, self.holds)
+        )
+        return right / found if found else None, right / wanted if wanted else None
+
+    def best_threshold(self) -> float | None:
+        """Return the threshold with the best F1, midway between two scores, given both labels."""
+        if self.holds.all() or not self.holds.any():
+            return None
+        order = np.argsort(-self.scores)
+        scores, right = self.scores[order], np.cumsum(self.holds[order])
+        below = np.append(scores[1:], max(scores[-1] - 0.01, -1.0))
+        f1 = 2 * right / (np.arange(1, len(scores) + 1) + right[-1])
+        best = int(np.argmax(np.where(scores > below, f1, -1)))
+        middle = float(scores[best] + below[best]) / 2
+        # The fewest digits that make the same cut, so that the printed value can be typed back.
+        rounded = (round(middle, digits) for digits in range(3, 17))
+        return next((value for value in rounded if below[best] <= value < scores[best]), middle)
+
+
+@dataclass
+class Tally:
+    """A statement's threshold, its counts by tag, and the best documents of each tag."""
+
+    statement: str
+    threshold: float
+    labelled: Labelled | None
+    counts: Counter[str] = field(default_factory=Counter)
+    best: dict[str, list[Result]] = field(default_factory=lambda: {STATES: [], IMPLIES: []})
+
+
+class Scores(Tabular):
+    """Each document with a `Verdict` for each statement. They are worked out as they are read."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        statements: Sequence[str],
+        given: Sequence[float],
+        labelled: Sequence[Labelled] | None,
+        k: int,
+    ) -> None:
+        self.statements = list(statements)
+        self._selection, self._k = selection, k
+        self._vectors = selection.encode(statements).explicit
+        self._labelled = labelled or [None] * len(statements)
+        if labelled and not given:
+            tuned = zip(statements, labelled, strict=True)
+            given = [_tune(statement, labels, selection.model) for statement, labels in tuned]
+        self._thresholds = _choose_thresholds(selection.model, given, len(statements))
+        self._summary: tuple[list[Tally], MostImplicit] | None = None
+
+    def __iter__(self) -> Iterator[tuple[Document, list[Verdict]]]:
+        tallies = list(map(Tally, self.statements, self._thresholds, self._labelled))
+        implicit = MostImplicit(report.listed(self._k))
+        for passages in _in_batches(self._selection.all_parts()):
+            implicit.add(passages, None)
+            documents = self._selection.documents(passages.documents[passages.starts])
+            rows, scores = weigh(passages, self._vectors)
+            columns = [
+                self._decide(tally, passages, documents, rows[:, n], scores[:, n])
+                for n, tally in enumerate(tallies)
+            ]
+            for document, *verdicts in zip(documents, *columns, strict=True):
+                if document is not None:
+                    yield document, verdicts
+        self._summary = tallies, implicit
+
+    def _decide(
+        self,
+        tally: Tally,
+        passages: Passages,
+        documents: Sequence[Document | None],
+        rows: NDArray[np.intp],
+        scores: NDArray[np.float64],
+    ) -> list[Verdict | None]:
+        """A text states what its explicit view exceeds, and else implies what its implicit does."""
+        states, implies = scores > tally.threshold
+        tags = np.where(states, STATES, np.where(implies, IMPLIES, NEITHER)).tolist()
+        is_implicit = ~states & (scores[1] > scores[0])
+        matches = matches_at(
+            passages,
+            scores.max(axis=0).tolist(),
+            np.where(is_implicit, "implicit", "explicit").tolist(),
+            np.where(is_implicit, rows[1], rows[0]).tolist(),
+        )
+        verdicts: list[Verdict | None] = []
+        for document, tag, match, both in zip(
+            documents, tags, matches, scores.T.tolist(), strict=True
+        ):
+            if document is None:
+                verdicts.append(None)
+                continue
+            tally.counts[tag] += 1
+            if tag != NEITHER:
+                tally.best[tag].append(match.result(document))
+            verdicts.append(
+                Verdict(tag, match.score, document.text[match.start : match.end], *both)
+            )
+        for best in tally.best.values():
+            best[:] = sorted(best, key=lambda result: -result.score)[: self._k]
+        return verdicts
+
+    def _summarise(self) -> tuple[list[Tally], MostImplicit]:
+        if self._summary is None:
+            deque(self, maxlen=0)
+        assert self._summary is not None
+        return self._summary
+
+    def tallies(self) -> list[Tally]:
+        """Return each statement's counts and best documents."""
+        return self._summarise()[0]
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a page with the texts that state each statement beside those that imply it."""
+        tallies, implicit = self._summarise()
+        rows = report.listed(self._k)
+        sections = [
+            report.Section(
+                tally.statement,
+                f"Neither: {tally.counts[NEITHER]:,}. The threshold is {tally.threshold:.3f}, "
+                f"and each list shows up to {rows:,}.",
+                [
+                    (view, f"{verb} it: {tally.counts[tag]:,}", tally.best[tag][:rows])
+                    for view, tag, verb in (
+                        ("explicit", STATES, "State"),
+                        ("implicit", IMPLIES, "Imply"),
+                    )
+                ],
+            )
+            for tally in tallies
         ]
-        by_statement = [map(Evidence, *pair) for pair in zip(views[0], views[-1], strict=True)]
-        yield from map(list, zip(*by_statement, strict=True))
+        report.write_survey(path, self._selection, "Tags", sections, implicit, self._k)
+
+    def _rows(self) -> Rows:
+        suffixes = {"tag": "", "score": " (score)"}
+        suffixes |= {f"{view}_score": f" ({view} score)" for view in ("explicit", "implicit")}
+        columns = [name + suffix for suffix in suffixes.values() for name in self.statements]
+        rows = (
+            ([row.id, row.text, *(getattr(v, n) for n in suffixes for v in verdicts)], row.metadata)
+            for row, verdicts in self
+        )
+        return with_metadata(["id", "text", *columns], self._selection.fields(), rows)
+
+    def _records(self) -> Iterator[Mapping[str, Any]]:
+        for document, verdicts in self:
+            tags = zip(self.statements, map(Verdict._asdict, verdicts), strict=True)
+            yield {**vars(document), "tags": dict(tags)}
 
 
-def decide(evidence: Evidence, threshold: float) -> Tag:
-    """A text states what its explicit view exceeds, and else implies what its implicit one does."""
-    if evidence.explicit.score > threshold:
-        return Tag(STATES, evidence.explicit)
-    if evidence.implicit.score > threshold:
-        return Tag(IMPLIES, evidence.implicit)
-    return Tag(NEITHER, max(evidence, key=lambda scored: scored.score))
+def weigh(passages: Passages, statements: Floats) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Return each document's best row and its score, as (2 views, statements, documents)."""
+    scores = np.array([cosine_matrix(statements, view) for view in passages.vectors])[[0, -1]]
+    scores[..., passages.blank] = LOWEST
+    rows = np.array([[best_rows(passages, line) for line in view] for view in scores])
+    return rows, np.take_along_axis(scores, rows, axis=2).astype(np.float64)
 
 
-def _best_passages(batch: Batch, scores: Floats) -> list[Scored]:
-    documents, passages = batch
-    order = np.lexsort((-scores, passages.documents))
-    return [
-        Scored(document, float(scores[row]), passages.text_of(row, document))
-        for document, row in zip(documents, order[passages.starts].tolist(), strict=True)
-    ]
+def _in_batches(parts: Iterable[Part]) -> Iterator[Passages]:
+    for passages, mask in parts:
+        edges = [*passages.starts[::_BATCH_DOCUMENTS].tolist(), len(passages)]
+        for start, end in pairwise(edges):
+            rows = np.arange(start, end)
+            if len(taken := passages.take(rows if mask is None else rows[mask[start:end]])):
+                yield taken
 
 
-def encode_statements(model: Model, statements: Sequence[str]) -> Floats:
-    """Return the explicit vectors of distinct statements."""
-    for statement, count in Counter(statements).items():
-        check_text(statement, "A statement")
-        if count > 1:
-            raise ValueError(f"The statement {statement!r} is given twice. Keep one.")
-    return model.encode(statements).explicit
+def _tune(statement: str, labels: Labelled, model: Model) -> float:
+    threshold = labels.best_threshold()
+    if threshold is not None:
+        return threshold
+    problem = f"Tuning {statement!r} needs rows labelled yes and rows labelled no."
+    if model.threshold is None:
+        raise ValueError(problem)
+    warnings.warn(f"{problem} It keeps the model's threshold.", stacklevel=2)
+    return model.threshold
 
 
-def choose_thresholds(model: Model, given: Sequence[float], statements: int) -> list[float]:
+def _choose_thresholds(model: Model, given: Sequence[float], statements: int) -> list[float]:
     """Return a threshold per statement, from one for each, one for all, or the model's own."""
     if not given:
         if model.threshold is None:
             raise ValueError(
-                "The model has no threshold of its own. Pass --threshold, or tune it with --labels."
+                "The model has no threshold of its own. Pass `threshold=`, or tune it with "
+                "`labels=`."
             )
         given = [model.threshold]
     if len(given) not in (1, statements):
@@ -108,37 +242,6 @@ def choose_thresholds(model: Model, given: Sequence[float], statements: int) -> 
             "Give one for all, or one for each."
         )
     for threshold in given:
-        if not -1 <= threshold <= 1:
+        if not -1 <= as_number(threshold, "A threshold") <= 1:
             raise ValueError(f"A threshold is a cosine, from -1 to 1, not {threshold}.")
-    return list(given) * (statements // len(given))
-
-
-@dataclass
-class Tally:
-    """A statement's counts, and its `keep` best tagged documents."""
-
-    statement: str
-    threshold: float
-    keep: int
-    counts: Counter[str] = field(default_factory=Counter)
-    _best: list[Tag] = field(default_factory=list)
-
-    def add(self, evidence: Evidence) -> Tag:
-        tag = decide(evidence, self.threshold)
-        self.counts[tag.tag] += 1
-        if tag.tag != NEITHER:
-            self._best.append(tag)
-            if len(self._best) > 2 * self.keep:
-                self._best = self.best()
-        return tag
-
-    def best(self) -> list[Tag]:
-        return sorted(self._best, key=lambda tag: -tag.best.score)[: self.keep]
-
-
-def tag(
-    batches: Iterable[Batch], statements: Floats, tallies: Sequence[Tally]
-) -> Iterator[list[Tag]]:
-    """Yield each document's tags, one per statement, and count them in the tallies."""
-    for row in weigh(batches, statements):
-        yield [tally.add(evidence) for tally, evidence in zip(tallies, row, strict=True)]
+    return list(map(float, given)) * (statements // len(given))

@@ -10,7 +10,7 @@ import typer
 
 from .. import __version__
 from . import download, embed, evaluate, experiment, export, index, score, search, train
-from .console import note, out
+from .console import note, out, with_flags
 
 app = typer.Typer(
     name="dualcse",
@@ -49,7 +49,7 @@ def _options(
 
 
 def _show_warning(message: Warning | str, *_args: object, **_kwargs: object) -> None:
-    _note_once(f"Warning: {message}", "yellow")
+    _note_once(f"Warning: {with_flags(message)}", "yellow")
 
 
 _note_once = cache(note)
@@ -64,5 +64,5 @@ def main() -> None:
         try:
             app(prog_name="dualcse")
         except (ValueError, TypeError, OSError, ImportError) as error:
-            note(f"Error: {error}", "red")
+            note(f"Error: {with_flags(error)}", "red")
             sys.exit(1)

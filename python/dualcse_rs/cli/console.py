@@ -7,18 +7,31 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
+from ..analysis.display import counted as counted
+from ..analysis.display import spelled_out
+
 # With markup off, no string can be taken for it by mistake. Style with `Text` or `style=`.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
-# Control codes but the line feed, direction overrides, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The library's messages name arguments: `text_column=`, or `date_order="dmy"`.
+_ARGUMENT = re.compile(r"`([a-z_]+)=([^`]*)`")
+_FLAGS = {"k=": "-k", "k=None": "--all"}
 
 
 def plain(text: object, style: str = "") -> Text:
     """Return a user's text for display, with its control codes spelled out."""
-    spaced = str(text).replace("\r\n", "\n").replace("\t", " ")
-    return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], spaced), style=style)
+    return Text(spelled_out(text), style=style)
+
+
+def with_flags(message: object) -> str:
+    """Rewrite the arguments that a message names as the command's flags."""
+
+    def flag(match: re.Match[str]) -> str:
+        value = "" if match[2] == "True" else match[2].strip("\"'")
+        return _FLAGS.get(match[0].strip("`"), f"--{match[1].replace('_', '-')} {value}".strip())
+
+    return _ARGUMENT.sub(flag, str(message))
 
 
 def note(message: object, style: str = "") -> None:
@@ -48,8 +61,3 @@ def progress_bar(
     ) as bar:
         task = bar.add_task(plain(description).plain, total=total)
         yield lambda steps: bar.advance(task, steps)
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 row" or "2,048 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

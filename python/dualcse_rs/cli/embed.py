@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import options
-from .console import counted, note, progress_bar
+from .console import counted, note
 
 
 def embed(
@@ -24,13 +24,7 @@ def embed(
     sheet: options.Sheet = None,
 ) -> None:
     """Write both embeddings of each text, for DualEmbeddings.load."""
-    from ..analysis.embedding import check_destination, embed_file
-    from ..files.document_file import open_documents
-    from ..model import load
-
-    check_destination(out)
-    with open_documents(source, options.read_options(context)) as file:
-        options.describe(file)
-        with progress_bar("Encoding", len(file)) as advance:
-            ids = embed_file(file, load(model), out, advance)
-    note(f"Wrote {counted(len(file), 'row')} to {out}, and their ids to {ids}.")
+    with options.open_source(context, model=model) as collection:
+        with options.encoding_bar(collection, "Encoding", {}):
+            ids = collection.embed(out)
+        note(f"Wrote {counted(len(collection), 'row')} to {out}, and their ids to {ids}.")

@@ -53,36 +53,29 @@ def build(
     Only new or changed texts are encoded, so running it again resumes an interrupted build.
     With an index as SOURCE, its texts are embedded again into DIR, by --model.
     """
-    from ..analysis import building
+    from .. import Index
 
-    with building.open_feed(source, options.read_options(context), folder) as feed:
-        options.describe(feed.file)
-        with building.open_or_create(folder, model) as index:
-            with progress_bar("Indexing", feed.total) as advance:
-                changes, pruned = building.update(index, feed, advance, prune=prune)
-            if (
-                feed.file
-                and not feed.file.id_column
-                and 0 < changes.added < len(index)
-                and not prune
-            ):
-                note(
-                    "Without an id column, an edited row is added beside its old version. "
-                    "Name one with --id-column, or drop what the file lacks with --prune.",
-                    "dim",
-                )
-            deleted = f", {pruned:,} deleted" if prune else ""
-            _say(
-                f"{changes.added:,} added, {changes.updated:,} updated, "
-                f"{changes.unchanged:,} unchanged{deleted}; {counted(changes.encoded, 'text')} "
-                f"encoded. {folder} holds {counted(len(index), 'document')}."
+    with options.open_source(context) as collection, Index.open_or_create(folder, model) as index:
+        with progress_bar("Indexing", len(collection)) as advance:
+            changes = index.add_file(collection, prune=prune, progress=advance)
+        if not collection.has_ids and 0 < changes.added < len(index) and not prune:
+            note(
+                "Without an id column, an edited row is added beside its old version. "
+                "Name one with --id-column, or drop what the file lacks with --prune.",
+                "dim",
             )
+        deleted = f", {vars(changes)['deleted']:,} deleted" if prune else ""
+        _say(
+            f"{changes.added:,} added, {changes.updated:,} updated, "
+            f"{changes.unchanged:,} unchanged{deleted}; {counted(changes.encoded, 'text')} "
+            f"encoded. {folder} holds {counted(len(index), 'document')}."
+        )
 
 
 @app.command()
 def info(folder: Folder, as_json: options.AsJson = False) -> None:
     """Show what an index holds."""
-    from ..analysis.index import Index
+    from .. import Index
 
     with Index.open(folder) as index:
         summary = index.summary()
@@ -113,7 +106,7 @@ def delete(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
 ) -> None:
     """Delete documents by id."""
-    from ..analysis.index import Index
+    from .. import Index
 
     with Index.open(folder) as index:
         for unknown in (name for name in ids if name not in index):
@@ -124,7 +117,7 @@ def delete(
 @app.command()
 def compact(folder: Folder) -> None:
     """Give back the space of deleted documents."""
-    from ..analysis.index import Index
+    from .. import Index
 
     with Index.open(folder) as index, progress_bar("Compacting", None):
         before = index.summary().disk_bytes

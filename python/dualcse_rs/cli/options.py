@@ -1,14 +1,18 @@
 """The flags that several commands share."""
 
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .console import counted, note
+from .console import note, progress_bar
 
 if TYPE_CHECKING:
-    from ..files.document_file import DocumentFile, ReadOptions
+    from .. import Collection
 
 Source = Annotated[
     str,
@@ -29,8 +33,25 @@ Where = Annotated[
     typer.Option(
         "--where",
         metavar="FIELD=VALUE",
-        help="Keep rows that match: stars=5, 'stars>=4' or 'date<2025-01-01'. All must hold, "
-        "but = repeated for one field means any of the values.",
+        help="Keep rows that match: stars=5, 'stars!=5', 'stars>=4' or 'date<2025-01-01'. "
+        "All must hold, but = repeated for one field means any of the values.",
+    ),
+]
+Contains = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--contains",
+        metavar="WORDS",
+        help="Keep texts that hold this word or phrase, in any case. May be repeated.",
+    ),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write the rows to a .csv, .xlsx, .jsonl or .parquet.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
@@ -41,7 +62,7 @@ Html = Annotated[
 ]
 
 TextColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The column of texts, if that is unclear.")
+    list[str] | None, typer.Option(metavar="NAME", help="The column of texts, if that is unclear.")
 ]
 IdColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of ids, or 'none' to use none.")
@@ -62,29 +83,67 @@ DateOrder = Annotated[
 ]
 
 
-def read_options(context: typer.Context) -> "ReadOptions":
-    """Collect a command's flags for reading a file."""
-    from dataclasses import fields
-
-    from ..files.document_file import ReadOptions
-
-    given = {field.name: context.params.get(field.name) for field in fields(ReadOptions)}
-    return ReadOptions(
-        **{name: value for name, value in given.items() if value not in (None, (), [])}
-    )
+_READING = (
+    *("text_columns", "id_column", "ignore_column"),
+    *("encoding", "input_format", "sheet", "date_order"),
+)
+_OPERATORS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 
 
-def describe(file: "DocumentFile | None") -> None:
-    """Say what was read from a file, and what was skipped."""
-    if file is None:
-        return
-    ids = "" if file.id_column is None else f", ids from {file.id_column!r}"
-    note(f"{file.name}: {counted(len(file), 'text')} from {file.text_column!r}{ids}.", "dim")
-    if file.first_skipped:
-        place = file.first_skipped.removeprefix(f"{file.name}, ")
-        note(f"Skipped {counted(file.skipped, 'row')} without text (the first: {place}).", "yellow")
+def open_source(context: typer.Context, **arguments: Any) -> "Collection":
+    """Open a command's SOURCE by its flags for reading a file, and say what was read."""
+    from .. import open as open_collection
+
+    flags = context.params
+    reading = {name: flags[name] for name in _READING if flags.get(name)}
+    if named := flags.get("text_column"):
+        reading["text_column"] = named[-1]
+        if len(set(named)) > 1:
+            warnings.warn(
+                f"Only the last --text-column is read, {named[-1]!r}. "
+                "To read several, use --text-columns.",
+                stacklevel=2,
+            )
+    collection = open_collection(flags["source"], **reading, **arguments)
+    if not collection.is_index:
+        note(collection, "dim")
+    return collection
 
 
-def nothing_found(where: list[str] | None) -> str:
-    """Say why a collection has no texts."""
-    return "No text matches --where." if where else "The index is empty."
+def narrowing(context: typer.Context) -> dict[str, Any]:
+    """Return a command's --where and --contains as arguments."""
+    flags = context.params
+    return {"where": parse_where(flags.get("where") or ()), "contains": flags.get("contains")}
+
+
+def parse_where(flags: Iterable[str]) -> dict[str, Any]:
+    """Turn flags such as `stars>=4` into a filter. `=` repeated for a field means one of."""
+    where: dict[str, dict[str, Any]] = {}
+    for flag in flags:
+        match = re.fullmatch(r"([^<>=]+?)(!=|<=|>=|==|<|>|=)(.+)", flag, re.DOTALL)
+        if match is None or match[1].endswith("!") or match[3][0] in "<>=":
+            raise ValueError(
+                f"--where {flag} is not a filter. Write FIELD=VALUE, or compare with !=, <, <=, > "
+                "or >=, in quotes: --where 'stars>=4'."
+            )
+        field, sign, value = (part.strip() for part in match.groups())
+        test = where.setdefault(field, {})
+        if sign not in _OPERATORS:
+            test.setdefault("ne" if sign == "!=" else "in", []).append(value)
+        elif test.setdefault(_OPERATORS[sign], value) != value:
+            raise ValueError(f"--where {field}{sign} is given twice. Keep one.")
+    return where
+
+
+@contextmanager
+def encoding_bar(
+    collection: "Collection", description: str, narrowed: dict[str, Any], *, prints: bool = False
+) -> Iterator[None]:
+    """Show how many of the texts that pass a filter are encoded. Say so if there are none."""
+    total = collection.count(**narrowed)
+    if not total:
+        flags = " and ".join(f"--{name}" for name, value in narrowed.items() if value)
+        note(f"No text matches {flags}." if flags else "The index is empty.")
+    shown = None if collection.is_index else total
+    with progress_bar(description, shown, beside_output=prints) as collection.progress:
+        yield

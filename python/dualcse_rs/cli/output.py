@@ -1,66 +1,63 @@
-"""Writes results as a table, JSON Lines or CSV. Users' text stays text in each."""
+"""Sends results where the flags say: to the terminal, to standard output or to a file."""
 
-import csv
-import io
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
+import typer
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from .console import plain
+from ..analysis.display import around
+from .console import note, plain
 
-Format = Literal["table", "json", "csv"]
+if TYPE_CHECKING:
+    from ..analysis.tables import Tabular
 
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-_CONTEXT_CHARACTERS = 80
-_NUMERIC = ("score", "implicitness", "threshold", "precision", "recall", "rows", "yes")
+_NUMERIC = ("score", "implicitness", "threshold", "precision", "recall", "rows", "yes", "count")
 _STYLES = {"explicit": "cyan", "states": "cyan", "implicit": "magenta", "implies": "magenta"}
 
 
-def choose_format(*, as_json: bool, as_csv: bool) -> Format:
-    if as_json and as_csv:
-        raise ValueError("Pass either --json or --csv, not both.")
-    return "json" if as_json else "csv" if as_csv else "table"
+class Destination:
+    """A command's --json, --csv, --output and --html, checked before any slow work."""
+
+    def __init__(self, context: typer.Context) -> None:
+        from ..analysis.tables import FORMATS, check_destination
+
+        flags = context.params
+        self._path: str | None = flags.get("output_file")
+        self._form: Literal["json", "csv"] | None = (
+            "json" if flags.get("as_json") else "csv" if flags.get("as_csv") else None
+        )
+        if flags.get("as_json") and flags.get("as_csv"):
+            raise ValueError("Pass either --json or --csv, not both.")
+        if self._form and self._path:
+            raise ValueError(f"--output takes its format from its name. Leave out --{self._form}.")
+        self.prints_rows = self._form is not None
+        self.takes_rows = self.prints_rows or self._path is not None
+        read = [Path(flags[n]) for n in ("source", "labels", "statements_file") if flags.get(n)]
+        for name, suffixes in (("output_file", FORMATS), ("html", (".html",))):
+            if flags.get(name):
+                path = check_destination(flags[name], *suffixes)
+                if path.exists() and any(p.exists() and p.samefile(path) for p in read):
+                    raise FileExistsError(f"{path} is being read. Name another file to write.")
+
+    def send(self, rows: "Tabular") -> None:
+        """Write the rows, if a flag asks for them."""
+        if self._form:
+            rows.write(sys.stdout, self._form)
+        elif self._path:
+            rows.save(self._path)
+            note(f"Wrote {self._path}.", "dim")
 
 
 def write_json(records: Iterable[Mapping[str, Any]]) -> None:
     for record in records:
         sys.stdout.write(json.dumps(record) + "\n")
     sys.stdout.flush()
-
-
-def write_csv(
-    columns: Sequence[str],
-    fields: Sequence[str],
-    rows: Iterable[tuple[Sequence[Any], Mapping[str, Any]]],
-) -> None:
-    """Write each row's own cells under `columns`, and then its metadata under `fields`."""
-    from ..files.document import flatten
-
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    sys.stdout.write("\ufeff")  # Without it, Excel does not read UTF-8.
-    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)
-    taken = {name.casefold() for name in columns}
-    renamed = [f"metadata.{name}" if name.casefold() in taken else name for name in fields]
-    writer.writerow(map(_safe_cell, [*columns, *renamed]))
-    for cells, metadata in rows:
-        values = dict(flatten(metadata))
-        writer.writerow(map(_safe_cell, [*cells, *map(values.get, fields)]))
-    sys.stdout.flush()
-
-
-def _safe_cell(value: object) -> object:
-    if isinstance(value, list):
-        value = json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, str):
-        return value
-    text = plain(value).plain
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def new_table(*columns: str, numeric: Sequence[str] = ()) -> Table:
@@ -83,12 +80,7 @@ def label(word: str) -> Text:
 
 def excerpt(text: str, passage: str) -> Text:
     """Show a passage within a little of its text, set off by marks if it is not all of it."""
-    before, _, after = text.partition(passage)
-    if not (before.strip() or after.strip()):
+    before, passage, after = around(text, passage)
+    if not (before or after):
         return plain(passage)
-    if len(before) > _CONTEXT_CHARACTERS:
-        before = "... " + before[-_CONTEXT_CHARACTERS:].split(" ", 1)[-1]
-    if len(after) > _CONTEXT_CHARACTERS:
-        after = after[:_CONTEXT_CHARACTERS].rsplit(" ", 1)[0] + " ..."
-    parts = ((before, "dim"), (f"«{passage}»", "bold"), (after, "dim"))
-    return Text.assemble(*(plain(part.replace("\n", " "), style) for part, style in parts))
+    return Text.assemble(plain(before, "dim"), plain(f"«{passage}»", "bold"), plain(after, "dim"))

@@ -4,19 +4,14 @@
 
 import os
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from .. import Index, Model, Result, load
 from .._extras import require
 from ..analysis.arguments import as_documents, as_list
-from ..analysis.index import Index
-from ..arrays.checks import check_choice
-from ..arrays.search import QueryView
-from ..model import Model, load
-from ..retrieval.filters import Where
-from ..retrieval.ranking import Result
 
 require("langchain_core", extra="langchain")
 
@@ -26,6 +21,8 @@ from langchain_core.vectorstores import VectorStore
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
 __all__ = ["DualCSEEmbeddings", "DualCSEVectorStore"]
+
+QueryView = Literal["explicit", "implicit"]
 
 
 class DualCSEEmbeddings(Embeddings):
@@ -41,8 +38,9 @@ class DualCSEEmbeddings(Embeddings):
         view: QueryView = "explicit",
         query_view: QueryView = "explicit",
     ) -> None:
-        check_choice(view, "view", get_args(QueryView))
-        check_choice(query_view, "query_view", get_args(QueryView))
+        for name, value in (("view", view), ("query_view", query_view)):
+            if value not in get_args(QueryView):
+                raise ValueError(f"{name} must be one of 'explicit', 'implicit', not {value!r}.")
         self._model = model if isinstance(model, Model) else load(model)
         self._view, self._query_view = view, query_view
 
@@ -61,7 +59,7 @@ class DualCSEVectorStore(VectorStore):
     """An open `Index` as a vector store. It holds both views, and encodes with its own model.
 
     Every search takes `filter`, which is the `where` of `Index.search`, and also its `view`,
-    `query_view` and `min_score`.
+    `query_view`, `contains` and `min_score`.
     """
 
     def __init__(self, index: Index) -> None:
@@ -178,7 +176,12 @@ class DualCSEVectorStore(VectorStore):
         return lambda cosine: max(cosine, 0.0)  # LangChain wants 0 to 1.
 
     def _hits(
-        self, query: str | list[float], k: int, *, filter: Where | None = None, **options: Any
+        self,
+        query: str | list[float],
+        k: int,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> list[Result]:
         if filter is not None and "where" in options:
             raise TypeError("filter and where are the same option. Pass one.")

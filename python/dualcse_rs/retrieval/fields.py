@@ -14,7 +14,7 @@ import numpy as np
 from ..files.cell_types import UNAMBIGUOUS, parse_boolean, parse_date, parse_iso, parse_number
 from ..files.columns import list_names, match_names
 from ..files.document import flatten
-from .filters import Condition, Value
+from .filters import SIGNS, Condition, Value
 from .passages import Keys
 
 _SCHEMA = (
@@ -27,7 +27,6 @@ _LONGEST_STORED_TEXT = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
 _DAY = timedelta(days=1) // _MICROSECOND
-_SIGNS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 _ORDERED = ("number", "date")
 _SPELLINGS = {
     "number": "numbers",
@@ -145,7 +144,7 @@ class Fields:
         )
         example = next((f", such as {text!r}" for text in odd), "")
         is_date = re.search(r"\d[/-]\d", example) is not None
-        advice = " For dates like 01/02/2024, read the file with --date-order." * is_date
+        advice = " For dates like 01/02/2024, read the file with `date_order=`." * is_date
         return (
             f"A range needs numbers or dates, but the field {name!r} holds text{example}.{advice}"
         )
@@ -215,7 +214,7 @@ def _tests(condition: Condition, kind: str) -> Iterator[tuple[str, list[Stored]]
         interval = _interval(bound, kind) if kind in _ORDERED else None
         if interval is None:
             return
-        test += f" AND value {_SIGNS[operator]} ?"
+        test += f" AND value {SIGNS[operator]} ?"
         values.append(interval[operator in ("gt", "lte")])
     if condition.one_of is None:
         yield test, values

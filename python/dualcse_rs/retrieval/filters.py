@@ -1,16 +1,16 @@
-"""Filters on metadata, as users write them in Python and on the command line."""
+"""Filters on metadata and on words, as users write them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..files.document import check_text, plain_value
 
 Where = Mapping[str, Any]
+Contains = str | Iterable[str]
 Value = str | int | float
 
-_RANGES = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
-_OPERATORS = ("in", *_RANGES.values())
+SIGNS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+_OPERATORS = ("in", *SIGNS)
 
 
 class Condition(NamedTuple):
@@ -19,6 +19,30 @@ class Condition(NamedTuple):
     field: str
     one_of: tuple[Value, ...] | None
     bounds: dict[str, Value]
+
+
+class Filter(NamedTuple):
+    """Conditions on fields, and phrases that a text must hold. All of them apply."""
+
+    conditions: list[Condition]
+    phrases: list[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.conditions or self.phrases)
+
+    def __str__(self) -> str:
+        """Put it in words that can follow a source's name."""
+        tests = [f'the text holds "{phrase}"' for phrase in self.phrases]
+        for field, one_of, bounds in self.conditions:
+            tests += [f"{field} = {' or '.join(map(str, one_of))}"] if one_of is not None else []
+            tests += [f"{field} {SIGNS[operator]} {value}" for operator, value in bounds.items()]
+        return f" where {', '.join(tests)}" if tests else ""
+
+
+def parse_filter(where: Where | None = None, contains: Contains | None = None) -> Filter:
+    """Check the arguments that narrow a collection."""
+    given = [] if contains is None else [contains] if isinstance(contains, str) else contains
+    return Filter(parse_where(where), [check_text(phrase, "`contains=`") for phrase in given])
 
 
 def parse_where(where: Where | None) -> list[Condition]:
@@ -57,22 +81,3 @@ def _value(value: object, name: str) -> Value:
     if plain is None:
         raise ValueError(f"{name} has no value. A filter cannot match a missing one.")
     return plain
-
-
-def parse_flags(flags: Iterable[str]) -> Where:
-    """Turn flags such as `stars>=4` into a filter. `=` repeated for a field means one of."""
-    where: dict[str, dict[str, Any]] = {}
-    for flag in flags:
-        match = re.fullmatch(r"([^<>=]+)(<=|>=|==|<|>|=)(.+)", flag, re.DOTALL)
-        if match is None or match[1].endswith("!") or match[3][0] in "<>=":
-            raise ValueError(
-                f"--where {flag} is not a filter. Write FIELD=VALUE, or compare with <, <=, > "
-                "or >=, in quotes: --where 'stars>=4'."
-            )
-        field, sign, value = (part.strip() for part in match.groups())
-        test = where.setdefault(field, {})
-        if sign not in _RANGES:
-            test.setdefault("in", []).append(value)
-        elif test.setdefault(_RANGES[sign], value) != value:
-            raise ValueError(f"--where {field}{sign} is given twice. Keep one.")
-    return where

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,8 @@ from ..arrays.checks import Floats
 from ..arrays.embeddings import DualEmbeddings
 from ..arrays.prepared import PreparedCorpus, export, restore
 from ..arrays.search import prepare
-from ..files.document import Document
 from ..model import Model
+from ..text import CLEANING
 from ..text.splitting import split_passages
 
 Keys = NDArray[np.int64]
@@ -25,7 +24,7 @@ class Passages:
     """Rows of unit vectors, one array per view. A document's rows are adjacent.
 
     `documents` holds each row's document as a rising key, and `spans` its start and end in that
-    document's text.
+    document's text. A text with nothing to read has one row of zeros, with an empty span.
     """
 
     vectors: Sequence[Floats]
@@ -46,7 +45,22 @@ class Passages:
         """The first row of each document."""
         return np.flatnonzero(np.diff(self.documents, prepend=-1))
 
-    def embeddings(self, rows: slice | list[int] = slice(None)) -> DualEmbeddings:
+    @cached_property
+    def blank(self) -> NDArray[np.intp]:
+        """The rows of the texts that have nothing to read."""
+        return np.flatnonzero(self.spans[:, 0] == self.spans[:, 1])
+
+    def readable(self, mask: Mask | None) -> Mask | None:
+        """Narrow a mask to the rows that hold words."""
+        if not len(self.blank):
+            return mask
+        narrowed = np.ones(len(self), np.bool_) if mask is None else mask.copy()
+        narrowed[self.blank] = False
+        return narrowed
+
+    def embeddings(
+        self, rows: slice | list[int] | NDArray[np.intp] = slice(None)
+    ) -> DualEmbeddings:
         """Return both views of some rows."""
         return DualEmbeddings(self.vectors[0][rows], self.vectors[-1][rows])
 
@@ -61,20 +75,16 @@ class Passages:
             [view[rows] for view in self.vectors], self.documents[rows], self.spans[rows]
         )
 
-    def text_of(self, row: int, document: Document) -> str:
-        """Return the words of a row."""
-        start, end = self.spans[row].tolist()
-        return document.text[start:end]
+
+Part = tuple[Passages, Mask | None]
 
 
-class Batch(NamedTuple):
-    """Documents, and their passages in the same order."""
-
-    documents: list[Document]
-    passages: Passages
+def encode_whole(model: Model, texts: Sequence[str], cleaning: int = CLEANING) -> DualEmbeddings:
+    """Encode queries or statements: cleaned as documents are, but not split."""
+    return model.encode(texts)
 
 
-def encode_passages(model: Model, texts: Sequence[str]) -> Passages:
+def encode_passages(model: Model, texts: Sequence[str], cleaning: int = CLEANING) -> Passages:
     """Split and encode texts. Their keys are their positions."""
     spans = split_passages(texts, model.count_tokens, model.max_tokens)
     rows = [(key, start, end) for key, found in enumerate(spans) for start, end in found]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ..files.document import MAX_DIMENSIONS
 from ..model import Model
-from ..retrieval.fields import Fields
 from .checksums import Checksums, sync_folder
 from .database import FILE_NAME, Database
+from .documents import Documents
 
 MODEL_FOLDER = "model"
 _LEFT_BY_SYSTEMS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
@@ -60,7 +60,7 @@ def create_index(folder: Path, model: Model) -> None:
             if database.version():
                 raise FileExistsError(f"Another process has just created an index in {folder}.")
             database.create_schema()
-            Fields(connection).create_schema()
+            Documents(connection, database.path).create_schema()
             settings = {
                 "model": model.name,
                 "fingerprint": model.fingerprint,

@@ -17,10 +17,6 @@ WRITER_WAIT_SECONDS = 60.0
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
     "CREATE TABLE files (name TEXT PRIMARY KEY, size INTEGER, sha256 TEXT) WITHOUT ROWID",
-    """CREATE TABLE documents (
-        key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, passages INTEGER, text_hash INTEGER,
-        crc32 INTEGER, metadata TEXT, text TEXT)""",
-    "CREATE INDEX documents_by_text ON documents (text_hash) WHERE text_hash IS NOT NULL",
     "CREATE TABLE deleted (key INTEGER PRIMARY KEY)",
     """CREATE TABLE segments (
         number INTEGER PRIMARY KEY, first_key INTEGER, last_key INTEGER, rows INTEGER,
@@ -99,6 +95,9 @@ class Database:
         with self._lock, self._clear_errors():
             if self._is_closed:
                 raise ValueError("The index is closed. Open it again with Index.open.")
+            if self.connection.in_transaction and not write:
+                yield self.connection
+                return
             try:
                 self.run("BEGIN IMMEDIATE" if write else "BEGIN", "PRAGMA schema_version")
                 yield self.connection

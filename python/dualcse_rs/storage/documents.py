@@ -4,14 +4,22 @@ import hashlib
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..files.document import Document, to_json
 from ..retrieval.fields import Fields
+from ..retrieval.filters import Filter
+from ..retrieval.passages import Keys
 from .errors import DamagedError
 
+_SCHEMA = (
+    """CREATE TABLE documents (
+        key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, passages INTEGER, text_hash INTEGER,
+        crc32 INTEGER, metadata TEXT, text TEXT)""",
+    "CREATE INDEX documents_by_text ON documents (text_hash) WHERE text_hash IS NOT NULL",
+)
 _SELECT = "SELECT key, passages, crc32, id, metadata, text FROM documents"
 
 
@@ -29,6 +37,21 @@ class Documents:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection, self._path = connection, path
         self.fields = Fields(connection)
+
+    def create_schema(self) -> None:
+        for statement in _SCHEMA:
+            self._connection.execute(statement)
+        self.fields.create_schema()
+
+    def matching(self, wanted: Filter) -> Keys:
+        """Return the keys of the documents that pass a filter. Some may repeat."""
+        return self.fields.matching(wanted.conditions)
+
+    def documents(self, keys: Iterable[int]) -> list[Document | None]:
+        return [None if stored is None else stored.document for stored in map(self.by_key, keys)]
+
+    def ids_by_key(self) -> dict[int, str]:
+        return dict(self._connection.execute("SELECT key, id FROM documents"))
 
     def __len__(self) -> int:
         return int(self._connection.execute("SELECT count(*) FROM documents").fetchone()[0])

@@ -31,6 +31,7 @@ class Store:
                 self._check_version()
                 self.fingerprint: str = self.setting("fingerprint")
                 self.dim: int = self.setting("dim")
+                self.cleaning = 1
                 self.dual: bool = self.setting("views") == 2
         except BaseException:
             self.database.close()

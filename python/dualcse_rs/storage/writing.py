@@ -53,7 +53,7 @@ def upsert_texts(
         # Encoding is slow, so it runs without the lock, and the index is then looked at afresh.
         for batch in in_batches(missing.values()):
             texts = [new.text for new in batch]
-            encoded |= by_text(texts, encode_passages(store.model, texts))
+            encoded |= by_text(texts, encode_passages(store.model, texts, store.cleaning))
 
 
 def upsert_vectors(store: Store, documents: Sequence[Document], passages: Passages) -> Changes:

@@ -4,7 +4,6 @@ from ..._extras import require
 
 require("ray", extra="ray")
 
-from ._indexing import index_file  # noqa: E402
-from ._sharded import ShardedIndex  # noqa: E402
+from ._indexes import ShardedIndex, index_file  # noqa: E402
 
 __all__ = ["ShardedIndex", "index_file"]

@@ -5,18 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from ...arrays.runtime import get_num_threads, set_num_threads
-from ...model import Model, load
-from ...retrieval.passages import Passages, encode_passages
-
-Job = TypeVar("Job")
-# Texts, and their passages with the texts' positions as keys.
-Encoded = tuple[Sequence[str], Passages] | None
+from ... import Model, get_num_threads, load, set_num_threads
+from ...analysis.building import Encode, Encoded
 
 RETRIES = 3
 # One batch being encoded and one waiting keep a CPU busy, and bound the memory.
@@ -77,28 +72,27 @@ class ShippedModel:
         return _loaded[self._fingerprint]
 
 
-def encode_batch(model: ShippedModel, texts: Sequence[str]) -> Encoded:
+def encode_batch(encode: Encode, model: ShippedModel, texts: Sequence[str]) -> Encoded:
     """Encode on the one CPU that Ray gave the task."""
-    if not texts:
-        return None
     threads = get_num_threads()
     set_num_threads(1)
     try:
-        return texts, encode_passages(model.loaded(), texts)
+        return encode(model.loaded(), texts) if texts else {}
     finally:
         set_num_threads(threads)  # Ray reuses the process, perhaps for a shard.
 
 
 def encode_ahead(
-    model: ShippedModel, jobs: Iterable[tuple[Job, Sequence[str]]]
-) -> Iterator[tuple[Job, Any]]:
-    """Yield the jobs in order, each with a reference to its `Encoded` texts."""
+    encode: Encode, model: Model, batches: Iterable[Sequence[str]]
+) -> Iterator[Encoded]:
+    """Yield each batch encoded, in order, while the cluster works on those that follow."""
+    shipped = ShippedModel(model)
     task = ray.remote(num_cpus=1, max_retries=RETRIES)(encode_batch)
     window = _BATCHES_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 1)))
-    pending: deque[tuple[Job, Any]] = deque()
-    for job, texts in jobs:
-        pending.append((job, task.remote(model, texts)))
+    pending: deque[Any] = deque()
+    for texts in batches:
+        pending.append(task.remote(encode, shipped, texts))
         if len(pending) > window:
-            yield pending.popleft()
+            yield fetch(pending.popleft())
     while pending:
-        yield pending.popleft()
+        yield fetch(pending.popleft())

@@ -7,8 +7,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from ...analysis.shards import Shard, shards_in
 from ._cluster import RETRIES, fetch
-from ._shard import Shard, shards_in
 
 
 def survey(folder: str) -> dict[str, list[int]]:
