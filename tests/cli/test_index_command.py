@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -35,12 +36,12 @@ def test_a_bad_row_stops_the_build_before_it_writes(build):
 
 def test_an_interrupted_build_resumes(dualcse, reviews, tiny, monkeypatch):
     monkeypatch.setattr("dualcse_rs.files.document._BATCH_DOCUMENTS", 10)
-    upsert = building.write
+    write, batches = building.write, itertools.count()
 
-    def interrupt(index, *arguments):
-        if len(index) == 40:
+    def interrupt(*arguments):
+        if next(batches) == 4:
             raise KeyboardInterrupt
-        return upsert(index, *arguments)
+        return write(*arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(building, "write", interrupt)
