@@ -81,7 +81,7 @@ def test_a_malformed_flag(flag):
         ({"stars": True}, "holds numbers"),
         ({"day": "01/02/2025"}, "2024-01-31"),
         ({"zip": {"gt": 5}}, "holds text, such as '007'"),
-        ({"stars": {"ne": 5}}, "Use in, gt, gte, lt, lte"),
+        ({"stars": {"not": 5}}, "Use in, ne, gt, gte, lt, lte"),
         ({"stars": [4, 5]}, '"in"'),
         ({"stars": None}, "no value"),
         ("stars=5", "must be a dict"),

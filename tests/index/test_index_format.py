@@ -69,8 +69,8 @@ def test_segments_are_plain_safetensors(index, model):
 
 
 def test_a_newer_format_is_refused(folder):
-    sql(folder, "PRAGMA user_version = 2")
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    sql(folder, "PRAGMA user_version = 3")
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         dc.Index.open(folder)
 
 

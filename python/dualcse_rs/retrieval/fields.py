@@ -5,7 +5,7 @@ import re
 import sqlite3
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..files.columns import list_names, match_names
 from ..files.document import flatten
 from .filters import SIGNS, Condition, Value
 from .passages import Keys
+from .words import select_keys
 
 _SCHEMA = (
     "CREATE TABLE fields (key INTEGER PRIMARY KEY, name TEXT, kind TEXT, documents INTEGER, "
@@ -23,6 +24,7 @@ _SCHEMA = (
     "CREATE TABLE field_values (field INTEGER, value, document INTEGER, "
     "PRIMARY KEY (field, value, document)) WITHOUT ROWID",
 )
+_ALIASES = "CREATE TABLE IF NOT EXISTS aliases (alias TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID"
 _LONGEST_STORED_TEXT = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -93,15 +95,32 @@ class Fields:
         query = "SELECT key FROM fields WHERE name = ? AND kind = ?"
         return int(self._connection.execute(query, (name, kind)).fetchone()[0])
 
-    def matching(self, conditions: Iterable[Condition]) -> Keys:
-        """Return the keys of the documents that meet all conditions. Some may repeat."""
-        first, *others = map(self._meeting, conditions)
-        for keys in others:
-            first = first[np.isin(first, keys)]
-        return first
+    def add_aliases(self, aliases: Mapping[str, str]) -> None:
+        """Let filters know fields by other names too, given as {other name: name}."""
+        if aliases:
+            self._connection.execute(_ALIASES)
+            self._connection.executemany("REPLACE INTO aliases VALUES (?, ?)", aliases.items())
+
+    def aliases(self) -> dict[str, str]:
+        if not self._connection.execute("PRAGMA table_info(aliases)").fetchall():
+            return {}
+        return dict(self._connection.execute("SELECT alias, name FROM aliases"))
+
+    def matching(self, conditions: Sequence[Condition], keys: Keys | None) -> Keys:
+        """Narrow some keys, or all, to the documents that meet all conditions. Some may repeat."""
+        for condition in conditions:
+            if condition.one_of is not None or condition.bounds:
+                found = self._meeting(condition)
+                keys = found if keys is None else keys[np.isin(keys, found)]
+        if keys is None:
+            keys = select_keys(self._connection, "SELECT group_concat(key) FROM documents")
+        for field, _, _, none_of in conditions:
+            if none_of is not None:
+                keys = keys[~np.isin(keys, self._meeting(Condition(field, none_of, {})))]
+        return keys
 
     def _meeting(self, condition: Condition) -> Keys:
-        name = self._resolve(condition.field)
+        name = self.resolve(condition.field)
         query = "SELECT kind, key, documents FROM fields WHERE name = ?"
         kinds = {kind: rest for kind, *rest in self._connection.execute(query, (name,))}
         for value in (*(condition.one_of or ()), *condition.bounds.values()):
@@ -119,14 +138,18 @@ class Fields:
                 )
             for test, values in tests:
                 query = f"SELECT group_concat(document) FROM field_values WHERE field = ?{test}"
-                (keys,) = self._connection.execute(query, (key, *values)).fetchone()
-                found.append(np.fromstring(keys or "", np.int64, sep=","))
+                found.append(select_keys(self._connection, query, key, *values))
         return np.concatenate(found)
 
-    def _resolve(self, wanted: str) -> str:
+    def resolve(self, wanted: str) -> str:
+        """Return the field that a user means, in whatever case or by an alias."""
         query = "SELECT name FROM fields GROUP BY name ORDER BY min(key)"
         names = [name for (name,) in self._connection.execute(query)]
         found = match_names(wanted, names)
+        if not found:
+            aliases = self.aliases()
+            meant = [aliases[alias] for alias in match_names(wanted, aliases)]
+            found = [name for field in meant for name in match_names(field, names)]
         if len(found) != 1:
             raise ValueError(f"There is no field {wanted!r}. The fields are: {list_names(names)}.")
         return found[0]

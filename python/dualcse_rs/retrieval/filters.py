@@ -10,15 +10,17 @@ Contains = str | Iterable[str]
 Value = str | int | float
 
 SIGNS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
-_OPERATORS = ("in", *SIGNS)
+_OPERATORS = ("in", "ne", *SIGNS)
+_MAX_PHRASES, _MAX_PHRASE_CHARACTERS = 100, 10_000
 
 
 class Condition(NamedTuple):
-    """What one field must satisfy: to be one of some values, and to lie within some bounds."""
+    """What one field must satisfy: to be one of some values, none of others, and within bounds."""
 
     field: str
     one_of: tuple[Value, ...] | None
     bounds: dict[str, Value]
+    none_of: tuple[Value, ...] | None = None
 
 
 class Filter(NamedTuple):
@@ -33,8 +35,9 @@ class Filter(NamedTuple):
     def __str__(self) -> str:
         """Put it in words that can follow a source's name."""
         tests = [f'the text holds "{phrase}"' for phrase in self.phrases]
-        for field, one_of, bounds in self.conditions:
+        for field, one_of, bounds, none_of in self.conditions:
             tests += [f"{field} = {' or '.join(map(str, one_of))}"] if one_of is not None else []
+            tests += [f"{field} != {value}" for value in none_of or ()]
             tests += [f"{field} {SIGNS[operator]} {value}" for operator, value in bounds.items()]
         return f" where {', '.join(tests)}" if tests else ""
 
@@ -42,7 +45,15 @@ class Filter(NamedTuple):
 def parse_filter(where: Where | None = None, contains: Contains | None = None) -> Filter:
     """Check the arguments that narrow a collection."""
     given = [] if contains is None else [contains] if isinstance(contains, str) else contains
-    return Filter(parse_where(where), [check_text(phrase, "`contains=`") for phrase in given])
+    if not isinstance(given, Iterable):
+        raise TypeError(f"`contains=` takes a string or a list of them, not {given!r}.")
+    phrases = [check_text(phrase, "`contains=`") for phrase in given]
+    if len(phrases) > _MAX_PHRASES or sum(map(len, phrases)) > _MAX_PHRASE_CHARACTERS:
+        raise ValueError(
+            f"`contains=` is past the limit of {_MAX_PHRASES} phrases, or of "
+            f"{_MAX_PHRASE_CHARACTERS:,} characters in all."
+        )
+    return Filter(parse_where(where), phrases)
 
 
 def parse_where(where: Where | None) -> list[Condition]:
@@ -65,13 +76,15 @@ def _condition(field: str, test: object) -> Condition:
             f"{name} has the operators {list(test)}. Use {', '.join(_OPERATORS)}, "
             "or name a nested field with dots."
         )
-    one_of = None
-    if "in" in test:
-        if isinstance(test["in"], str | Mapping) or not isinstance(test["in"], Iterable):
+    lists = {}
+    for operator in test.keys() - SIGNS.keys():
+        given = test[operator]
+        is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        if operator == "in" and not is_list:
             raise TypeError(f'{name}["in"] must be a list of values.')
-        one_of = tuple(_value(value, name) for value in test["in"])
-    bounds = {operator: _value(value, name) for operator, value in test.items() if operator != "in"}
-    return Condition(field, one_of, bounds)
+        lists[operator] = tuple(_value(value, name) for value in (given if is_list else [given]))
+    bounds = {operator: _value(test[operator], name) for operator in test if operator in SIGNS}
+    return Condition(field, lists.get("in"), bounds, lists.get("ne"))
 
 
 def _value(value: object, name: str) -> Value:

@@ -3,21 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ..arrays.embeddings import DualEmbeddings
-from ..files.document import Document, flatten
+from ..files.document import Document
 from ..model import Model
 from .filters import Filter
 from .passages import Keys, Part, encode_whole
 from .ranking import Match, Result
-
-Counts = NDArray[np.int64]
-
-_LOOK_UPS = 4096
+from .words import Counts, Words, locate, stems
 
 
 class Table(Protocol):
@@ -25,6 +20,9 @@ class Table(Protocol):
 
     def documents(self, keys: Iterable[int]) -> list[Document | None]: ...
     def ids_by_key(self) -> dict[int, str]: ...
+    def field(self, wanted: str) -> str: ...
+    def values(self, field: str, keys: Keys) -> list[Any]: ...
+    def words(self) -> AbstractContextManager[Words]: ...
 
 
 class Source(Protocol):
@@ -104,10 +102,34 @@ class Selection(ABC):
         with self.source.table() as table:
             return list(map(table.ids_by_key().__getitem__, self.keys.tolist()))
 
+    def field(self, wanted: str) -> str:
+        """Return the name of the field that a filter would take `wanted` to mean."""
+        with self.source.table() as table:
+            return table.field(wanted)
+
     def values(self, field: str) -> list[Any]:
-        """Return each document's value of a field, named exactly, or None where it has none."""
-        return [
-            None if document is None else dict(flatten(document.metadata)).get(field)
-            for start in range(0, len(self), _LOOK_UPS)
-            for document in self.documents(self.keys[start : start + _LOOK_UPS])
-        ]
+        """Return each document's value of a field, or None where it has none."""
+        keys = self.keys
+        with self.source.table() as table:
+            return table.values(table.field(field), keys)
+
+    def stems(self, texts: Sequence[str]) -> list[list[str]]:
+        """Return each text's words as `word_counts` takes them."""
+        return stems(texts, self.cleaning)
+
+    def word_counts(self, stem: str) -> tuple[Keys, Counts]:
+        """Return the rising keys of the documents with a stem, and how often each has it."""
+        with self.source.table() as table, table.words() as words:
+            keys, counts = words.counts(stem)
+        is_selected, _ = locate(keys, self.keys)
+        return keys[is_selected], counts[is_selected]
+
+    def lengths(self) -> Counts:
+        """Return the number of words in each document."""
+        return self._lengths
+
+    @cached_property
+    def _lengths(self) -> Counts:
+        keys = self.keys
+        with self.source.table() as table, table.words() as words:
+            return words.lengths(keys)

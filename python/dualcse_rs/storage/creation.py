@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..files.document import MAX_DIMENSIONS
 from ..model import Model
+from ..text import CLEANING
 from .checksums import Checksums, sync_folder
 from .database import FILE_NAME, Database
 from .documents import Documents
@@ -60,12 +61,15 @@ def create_index(folder: Path, model: Model) -> None:
             if database.version():
                 raise FileExistsError(f"Another process has just created an index in {folder}.")
             database.create_schema()
-            Documents(connection, database.path).create_schema()
+            documents = Documents(connection, database.path)
+            documents.create_schema()
+            documents.store_words()
             settings = {
                 "model": model.name,
                 "fingerprint": model.fingerprint,
                 "dim": model.dim,
                 "views": 2 if model.dual else 1,
+                "cleaning": CLEANING,
                 "generation": 0,
                 "next_key": 0,
                 "next_segment": 1,

@@ -11,7 +11,7 @@ from pathlib import Path
 from .errors import DamagedError
 
 FILE_NAME = "dualcse.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WRITER_WAIT_SECONDS = 60.0
 
 _SCHEMA = (

@@ -41,6 +41,8 @@ def compact(store: Store) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* until the index is compacted")
         _merge_while(store, next_run)
+    with store.writing():
+        store.documents.store_words()
     store.database.run("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)")
 
 

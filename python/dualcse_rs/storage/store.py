@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..model import Model, load
+from ..text import CLEANING
 from .checksums import Checksums
 from .creation import MODEL_FOLDER
 from .database import FILE_NAME, FORMAT_VERSION, Database
-from .documents import Documents
+from .documents import Documents, SpareWords
 from .errors import DamagedError
 from .segments import Segment, Segments
 
@@ -31,14 +32,19 @@ class Store:
                 self._check_version()
                 self.fingerprint: str = self.setting("fingerprint")
                 self.dim: int = self.setting("dim")
-                self.cleaning = 1
+                self.cleaning: int = self.setting("cleaning", 1)
+                if self.cleaning > CLEANING:
+                    raise ValueError(
+                        f"{folder} was built with text cleaning {self.cleaning}, and this release "
+                        f"knows up to {CLEANING}. Upgrade dualcse-rs."
+                    )
                 self.dual: bool = self.setting("views") == 2
         except BaseException:
             self.database.close()
             raise
         connection = self.database.connection
         self.checksums = Checksums(connection, folder)
-        self.documents = Documents(connection, self.database.path)
+        self.documents = Documents(connection, self.database.path, SpareWords(self.cleaning))
         self.segments = Segments(connection, folder, self.dim, 1 + self.dual)
 
     def _check_version(self) -> None:
@@ -70,12 +76,12 @@ class Store:
                 if name.startswith(f"{MODEL_FOLDER}/"):
                     self.checksums.check(name, contents=contents)
 
-    def setting(self, name: str) -> Any:
+    def setting(self, name: str, default: object = None) -> Any:
         query = "SELECT value FROM settings WHERE name = ?"
         row = self.database.connection.execute(query, (name,)).fetchone()
-        if row is None:
+        if row is None and default is None:
             raise DamagedError(self.database.path, f"it lacks the setting {name!r}")
-        return row[0]
+        return default if row is None else row[0]
 
     def advance(self, counter: str, steps: int = 1) -> int:
         """Move a counter on, and return the value that it had."""
@@ -106,6 +112,9 @@ class Store:
         with self.database.transaction(write=True) as connection:
             segments = self.segments.current()
             self.segments.sweep()
+            if self.database.version() < FORMAT_VERSION:
+                self.documents.store_words()
+                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             connection.execute("SAVEPOINT write")
             changes = connection.total_changes
             try:
