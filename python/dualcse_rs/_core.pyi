@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +7,8 @@ from numpy.typing import NDArray
 __all__ = [
     "CODES_VERSION",
     "VERSION",
+    "Linear",
+    "Transformer",
     "codes_len",
     "cosine_matrix",
     "get_num_threads",
@@ -55,3 +58,26 @@ def search(
     min_score: float | None,
     mask: NDArray[np.uint8] | None,
 ) -> tuple[NDArray[np.float32], NDArray[np.int64], bytes, list[int]]: ...
+
+# The embeddings of the words in use, each token's row among them, and each text's length.
+_Batch: TypeAlias = tuple[NDArray[np.float32], NDArray[np.uint32], NDArray[np.uint32]]
+
+@final
+class Linear:
+    @staticmethod
+    def floats(name: str, weight: NDArray[np.float32], bias: NDArray[np.float32]) -> Linear: ...
+    @staticmethod
+    def int8(
+        name: str,
+        codes: NDArray[np.int8],
+        bias: NDArray[np.float32],
+        scale: NDArray[np.float32],
+        input_scale: NDArray[np.float32],
+        input_shift: NDArray[np.float32],
+    ) -> Linear: ...
+
+@final
+class Transformer:
+    def __new__(cls, parts: object) -> Transformer: ...
+    def run(self, batch: _Batch) -> NDArray[np.float32]: ...
+    def observe(self, batch: _Batch) -> list[tuple[str, NDArray[np.float32]]]: ...

@@ -1,6 +1,7 @@
 """The stored form of a model: a folder of four files, described in docs/model-format.md."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,10 @@ TOKENIZER_FILE = "tokenizer.json"
 WEIGHTS_FILE = "model.safetensors"
 GRAPH_FILE = "model.onnx"
 MODEL_FILES = (WEIGHTS_FILE, TOKENIZER_FILE, GRAPH_FILE, SPEC_FILE)
+
+# Several times the largest encoders and vocabularies that are in use.
+MAX_WEIGHTS_BYTES = 16 << 30
+MAX_JSON_BYTES = 256 << 20
 
 EncoderKind = Literal["one-pass", "cross", "bi", "single"]
 Pooling = Literal["mean", "cls"]
@@ -41,9 +46,23 @@ def damaged(path: Path, cause: object) -> ValueError:
     return ValueError(f"{path} is damaged ({cause}). Copy, export or train the model again.")
 
 
+def check_size(paths: Sequence[Path], limit: int) -> None:
+    if (size := sum(path.stat().st_size for path in paths)) > limit:
+        raise ValueError(
+            f"{paths[0]} is too large: {size >> 20:,} MiB, where the limit is {limit >> 20:,} MiB. "
+            "Choose a smaller model."
+        )
+
+
+def read_small(path: Path) -> bytes:
+    """Read any of a model's files but its weights."""
+    check_size([path], MAX_JSON_BYTES)
+    return path.read_bytes()
+
+
 def read_spec(folder: Path) -> Spec:
     path = folder / SPEC_FILE
-    stored = path.read_bytes()
+    stored = read_small(path)
     try:
         version = msgspec.json.decode(stored, type=_Versioned).format_version
         if version > FORMAT_VERSION:
@@ -52,7 +71,7 @@ def read_spec(folder: Path) -> Spec:
                 f"up to {FORMAT_VERSION}. Upgrade dualcse-rs."
             )
         return msgspec.json.decode(stored, type=Spec)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise damaged(path, error) from error
 
 
@@ -68,6 +87,29 @@ def fingerprint_of(folder: Path, spec: Spec) -> str:
             while block := file.read(1 << 20):
                 digest.update(block)
     return digest.hexdigest()[:16]
+
+
+def check_graph(path: Path) -> None:
+    """Refuse an ONNX file that was cut short, by stepping over its outermost protobuf fields."""
+    stored, at = read_small(path), 0
+
+    def number() -> int:
+        nonlocal at
+        value = 0
+        for shift, byte in enumerate(stored[at : at + 10]):
+            value |= (byte & 127) << 7 * shift
+            if byte < 128:
+                at += shift + 1
+                return value
+        raise damaged(path, "it is cut short")
+
+    # A model has about ten such fields, each a number or a length and that many bytes.
+    for _ in range(10_000):
+        has_length, value = number() & 7 == 2, number()
+        at += value * has_length
+        if at == len(stored):
+            return
+    raise damaged(path, "it is not an ONNX graph")
 
 
 def check_destination(folder: Path) -> None:

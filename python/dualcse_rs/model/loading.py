@@ -1,14 +1,18 @@
 """Finds a model by name or path, and picks the runtime for it."""
 
 import shutil
+import sys
 import tempfile
 import weakref
 from os import PathLike, fspath
 from pathlib import Path
 
 from .._extras import require
-from .folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, read_spec
-from .model import Model
+from .families import backbone_of
+from .folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, check_graph, read_spec
+from .model import Model, Runner
+from .tokens import TextTokenizer
+from .transformer import CoreRunner
 
 BUNDLED = "bundled"
 _BUNDLED_FOLDER = Path(__file__).parent / BUNDLED
@@ -84,14 +88,44 @@ def _download(name: str) -> Path:
     return folder
 
 
+def has_gpu() -> bool:
+    """Whether PyTorch can use a GPU. It is slow to import, so a driver is looked for first."""
+    if "torch" not in sys.modules and not _has_gpu_driver():
+        return False
+    try:
+        require_torch()
+    except ImportError:
+        return False
+    return bool(sys.modules["torch"].cuda.is_available())
+
+
+def _has_gpu_driver() -> bool:
+    import ctypes
+
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return Path("/dev/kfd").exists()  # AMD's
+    return True
+
+
 def _open(name: str, folder: Path) -> Model:
     spec = read_spec(folder)
-    if (folder / GRAPH_FILE).exists():
+    backbone = backbone_of(spec.backbone, folder / SPEC_FILE)
+    tokenizer = TextTokenizer.open(folder, spec.max_tokens)
+    is_export = (folder / GRAPH_FILE).exists()
+    runner: Runner
+    if backbone and (is_export or not has_gpu()):
+        if is_export:
+            check_graph(folder / GRAPH_FILE)
+        runner = CoreRunner(folder, spec, backbone, tokenizer)
+    elif is_export:
         from .onnx_runner import OnnxRunner
 
-        return Model(name, folder, spec, OnnxRunner(folder))
+        runner = OnnxRunner(folder)
+    else:
+        require_torch()
+        from .network import Network
 
-    require_torch()
-    from .network import Network
-
-    return Model(name, folder, spec, Network.open(folder).to_best_device().run)
+        runner = Network.open(folder).to_best_device().run
+    return Model(name, folder, spec, runner, tokenizer)

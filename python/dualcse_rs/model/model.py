@@ -2,22 +2,50 @@
 
 import shutil
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays.embeddings import DualEmbeddings
+from ..arrays.runtime import get_num_threads
 from .folder import MODEL_FILES, Spec, check_destination, fingerprint_of
 from .tokens import TextTokenizer, checked_texts
 
 # Takes n lists of token ids; gives unit vectors of shape (2, n, dim), the explicit view first.
 Runner = Callable[[Sequence[list[int]]], NDArray[np.float32]]
 
-# Enough texts to sort by length and keep threads busy; few enough for prompt progress.
-_TEXTS_PER_CHUNK = 256
+_T = TypeVar("_T")
+
+# Enough texts to fill blocks and keep threads busy; few enough for prompt progress.
+_TEXTS_PER_THREAD = 256
+
+
+def _chunks(count: int) -> list[range]:
+    """The first is small, since nothing can be encoded until it is tokenized."""
+    later = range(_TEXTS_PER_THREAD, count, _TEXTS_PER_THREAD * get_num_threads())
+    return [range(start, end) for start, end in pairwise([0, *later, count]) if end]
+
+
+def _ahead(work: Callable[[range], _T], chunks: list[range]) -> Iterator[_T]:
+    """Map `work` over `chunks`, one ahead of the caller, who runs the core without the GIL."""
+    if len(chunks) < 2 or get_num_threads() == 1:
+        yield from map(work, chunks)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    # A pool per call leaves no thread behind for a fork to lose.
+    with ThreadPoolExecutor(1) as pool:
+        ready = work(chunks[0])
+        for chunk in chunks[1:]:
+            coming = pool.submit(work, chunk)
+            yield ready
+            ready = coming.result()
+    yield ready
 
 
 class Model:
@@ -32,7 +60,14 @@ class Model:
         fingerprint: Identifies the weights. Vectors of two fingerprints are not comparable.
     """
 
-    def __init__(self, name: str, folder: Path, spec: Spec, runner: Runner) -> None:
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        spec: Spec,
+        runner: Runner,
+        tokenizer: TextTokenizer | None = None,
+    ) -> None:
         self.name = name
         self.dim = spec.dim
         self.max_tokens = spec.max_tokens
@@ -41,7 +76,7 @@ class Model:
         self.fingerprint = fingerprint_of(folder, spec)
         self._folder = folder
         self._spec = spec
-        self._tokenizer = TextTokenizer.open(folder, spec.max_tokens)
+        self._tokenizer = tokenizer or TextTokenizer.open(folder, spec.max_tokens)
         self._runner = runner
 
     def __repr__(self) -> str:
@@ -57,14 +92,25 @@ class Model:
         """
         listed = checked_texts(texts)
         views = np.empty((2, len(listed), self.dim), np.float32)
-        cut: list[int] = []
-        for start in range(0, len(listed), _TEXTS_PER_CHUNK):
-            chunk = [self._tokenizer.split(t) for t in listed[start : start + _TEXTS_PER_CHUNK]]
-            cut += [row for row, (_, was_cut) in enumerate(chunk, start) if was_cut]
-            views[:, start : start + len(chunk)] = self._runner([ids for ids, _ in chunk])
+        seen: dict[str, int] = {}
+        # A repeated text is encoded where it first appears.
+        firsts = [seen.setdefault(text, row) for row, text in enumerate(listed)]
+        is_cut = np.zeros(len(listed), bool)
+
+        def tokenize(chunk: range) -> tuple[int, list[int], list[tuple[list[int], bool]]]:
+            rows = [row for row in chunk if firsts[row] == row]
+            return len(chunk), rows, [self._tokenizer.split(listed[row]) for row in rows]
+
+        for count, rows, split in _ahead(tokenize, _chunks(len(listed))):
+            if rows:
+                views[:, rows] = self._runner([ids for ids, _ in split])
+                is_cut[rows] = [was_cut for _, was_cut in split]
             if progress:
-                progress(len(chunk))
-        if cut:
+                progress(count)
+        repeats = [row for row, first in enumerate(firsts) if first != row]
+        views[:, repeats] = views[:, [firsts[row] for row in repeats]]
+        cut = np.flatnonzero(is_cut[firsts])
+        if cut.size:
             warnings.warn(
                 f"{len(cut)} of {len(listed)} texts (the first is texts[{cut[0]}]) are longer than "
                 f"the model's {self.max_tokens} tokens, and their ends were not read. "

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from .families import first_position
+
 _NARROWEST_ROW = 32
 # The last group of a batch is padded to a multiple of this.
 _TOKEN_STEP = 128
@@ -115,11 +117,6 @@ class PackedTexts:
 
     def followed_by(self, suffix: list[int]) -> "PackedTexts":
         return PackedTexts([ids + suffix for ids in self._token_ids], self._backbone, self._device)
-
-
-def first_position(backbone: dict[str, Any]) -> int:
-    """RoBERTa and its kin number positions from just after their padding id, which is 1."""
-    return 2 if backbone.get("pad_token_id") == 1 else 0
 
 
 def groups_of(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:

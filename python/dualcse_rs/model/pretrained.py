@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from .encoders import SingleEncoder
+from .families import position_limit
 from .folder import SPEC_FILE, Pooling, Spec
 from .network import Network, build_backbone
-from .packing import first_position
 from .tokens import TextTokenizer
 
 _POOLINGS: dict[str, Pooling] = {
@@ -80,11 +80,6 @@ def _can_pack(network: Network) -> bool:
             return torch.allclose(network.forward(texts), alone, atol=1e-4)
     except (RuntimeError, TypeError, ValueError):
         return False
-
-
-def position_limit(config: dict[str, Any]) -> int:
-    """Return how many tokens a backbone has positions for."""
-    return int(config["max_position_embeddings"]) - first_position(config)
 
 
 def _settings(path: Path) -> Any:

@@ -1,11 +1,15 @@
 """Texts to token ids, the same way in training and in every runtime."""
 
 from collections.abc import Iterable, Mapping, Set
+from itertools import chain
 from pathlib import Path
 
-from tokenizers import Tokenizer, processors
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 
-from .folder import TOKENIZER_FILE, damaged
+from .folder import TOKENIZER_FILE, damaged, read_small
+
+_REMEMBERED_WORDS = 100_000
+_LONGEST_REMEMBERED = 40
 
 
 def checked_texts(texts: str | Iterable[str]) -> list[str]:
@@ -35,6 +39,39 @@ def checked_texts(texts: str | Iterable[str]) -> list[str]:
     return listed
 
 
+class _Words(dict[str, list[int]]):
+    """The ids of each run of characters between spaces, which BERT's tokenizer reads by itself.
+
+    Most words recur, so this is several times faster than the tokenizer, and starts no threads.
+    """
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        marked = tokenizer.encode("a")
+        text = [at for at, sequence in enumerate(marked.sequence_ids) if sequence is not None]
+        self.before, self.after = marked.ids[: text[0]], marked.ids[text[-1] + 1 :]
+
+    @staticmethod
+    def suits(tokenizer: Tokenizer) -> bool:
+        added = (token.content for token in tokenizer.get_added_tokens_decoder().values())
+        return (
+            isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+            and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+            and all(content.split() == [content] and content.isascii() for content in added)
+        )
+
+    def __missing__(self, word: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(word, add_special_tokens=False).ids
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_REMEMBERED:
+            self[word] = ids
+        return ids
+
+    def of(self, text: str) -> list[int]:
+        return list(chain.from_iterable(map(self.__getitem__, text.split(" "))))
+
+
 class TextTokenizer:
     """Splits texts into at most `max_tokens` tokens, the special ones included."""
 
@@ -45,15 +82,17 @@ class TextTokenizer:
         tokenizer.encode_special_tokens = True
         self._tokenizer = tokenizer
         self._special_count: int = tokenizer.num_special_tokens_to_add(False)
+        self._words = _Words(tokenizer) if _Words.suits(tokenizer) else None
         self.max_tokens = max_tokens
 
     @classmethod
     def open(cls, folder: Path, max_tokens: int) -> "TextTokenizer":
         path = folder / TOKENIZER_FILE
-        stored = path.read_bytes()
+        stored = read_small(path)
         try:
             return cls(Tokenizer.from_buffer(stored), max_tokens)
-        except ValueError as error:
+        # The library's errors are plain Exceptions.
+        except Exception as error:
             raise damaged(path, error) from error
 
     def save(self, folder: Path) -> None:
@@ -61,12 +100,17 @@ class TextTokenizer:
 
     def count(self, text: str) -> int:
         """Count the tokens of the whole text."""
+        if self._words is not None:
+            return len(self._words.of(text)) + self._special_count
         return len(self._tokenizer.encode(text))
 
     def split(self, text: str) -> tuple[list[int], bool]:
         """Return the token ids, and whether the text was cut to fit."""
-        encoding = self._tokenizer.encode(text, add_special_tokens=False)
         room = self.max_tokens - self._special_count
+        if self._words is not None:
+            ids = self._words.of(text)
+            return self._words.before + ids[:room] + self._words.after, len(ids) > room
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
         was_cut = len(encoding) > room
         if was_cut:
             encoding.truncate(room)

@@ -1,5 +1,6 @@
 //! The Python module `dualcse_rs._core`: borrows arrays, releases the GIL and maps errors.
 
+mod encoder;
 mod runtime;
 
 use dualcse_core::{Contrast, Hit, Mask, Matrix, View, Wanted};
@@ -144,6 +145,8 @@ fn column<T>(hits: &[Vec<Hit>], field: impl Fn(Hit) -> T) -> Vec<T> {
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::encoder::{Linear, Transformer};
     #[pymodule_export]
     use super::runtime::{get_num_threads, set_num_threads, set_simd_path, simd_path, simd_paths};
     #[pymodule_export]

@@ -1,4 +1,4 @@
-//! Exact cosine search, cosine matrices and InfoNCE, vectorised and threaded.
+//! Exact cosine search, cosine matrices, InfoNCE and a transformer, vectorised and threaded.
 //!
 //! Every function borrows its inputs, and takes a [`Context`] that says how to run.
 //!
@@ -22,6 +22,7 @@ mod codes;
 mod context;
 mod cosine;
 mod dot;
+pub mod encoder;
 mod error;
 mod info_nce;
 mod matrix;

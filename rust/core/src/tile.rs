@@ -1,4 +1,4 @@
-//! The tiled product behind cosine matrices, InfoNCE and the int8 scan.
+//! The tiled product behind cosine matrices, InfoNCE, the int8 scan and the encoder.
 //!
 //! One side is a few plain rows. The other is packed in panels of sixteen columns, one column a
 //! lane. Each step broadcasts a 32-bit word of a row, which is one float or four bytes, and
@@ -133,39 +133,81 @@ fn tile<S: Simd, const BYTES: bool, const P: usize>(
         panels.len() >= P * steps * LANES && rows[..height].iter().all(|row| row.len() == steps)
     );
     let (lines, out) = (&lines[..steps / 2], &mut out[..P * PANEL_SUMS]);
-    let mut sums = [[s.zero(); P]; MAX_ROWS];
-    macro_rules! step {
-        ($step:expr) => {
-            let mut columns = [s.zero(); P];
-            for p in 0..P {
-                // SAFETY: the assertion above covers `P` panels of `steps` vectors.
-                columns[p] = unsafe { s.load_unchecked(panels, (p * steps + $step) * LANES) };
-            }
-            for r in 0..height {
-                // SAFETY: these rows have `steps` words, as asserted above.
-                let word = s.splat_i32(unsafe { *rows[r].get_unchecked($step) } as i32);
-                for p in 0..P {
-                    sums[r][p] = if BYTES {
-                        s.dot_bytes(sums[r][p], word, columns[p])
-                    } else {
-                        s.mul_add(word, columns[p], sums[r][p])
-                    };
-                }
-            }
-        };
-    }
-    for (pair, &line) in lines.iter().enumerate() {
-        prefetch_line(std::ptr::without_provenance::<u8>(line));
-        step!(2 * pair);
-        step!(2 * pair + 1);
-    }
-    if steps % 2 == 1 {
-        step!(steps - 1);
-    }
+    let words = if BYTES { Words::UnsignedRows } else { Words::Floats };
+    let sums: [[S::V; P]; MAX_ROWS] = accumulate(
+        s,
+        Shape { words, height, steps },
+        // SAFETY: these rows have `steps` words, as asserted above.
+        #[inline(always)]
+        |r, step| unsafe { *rows[r].get_unchecked(step) },
+        // SAFETY: the assertion above covers `P` panels of `steps` vectors.
+        #[inline(always)]
+        |p, step| unsafe { s.load_unchecked(panels, (p * steps + step) * LANES) },
+        #[inline(always)]
+        |pair| prefetch_line(std::ptr::without_provenance::<u8>(lines[pair])),
+    );
     for r in 0..height {
         for p in 0..P {
             s.store(sums[r][p], &mut out[p * PANEL_SUMS + r * LANES..]);
         }
     }
     P
+}
+
+/// What a word holds.
+#[derive(Clone, Copy)]
+pub enum Words {
+    Floats,
+    /// Four bytes, unsigned in the rows and signed in the columns.
+    UnsignedRows,
+    /// Four bytes, signed in the rows and unsigned in the columns.
+    SignedRows,
+}
+
+/// The sizes of a tile. All but `steps` should be constants, so that the sums stay in registers.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub words: Words,
+    pub height: usize,
+    pub steps: usize,
+}
+
+/// The loop of every product. Sum `[r][p]` is that of `word(r, step) * column(p, step)` over the
+/// steps, in order, for `r < height`. `between(pair)` runs before each whole pair of steps.
+#[inline(always)]
+pub fn accumulate<S: Simd, const R: usize, const P: usize>(
+    s: S,
+    Shape { words, height, steps }: Shape,
+    word: impl Fn(usize, usize) -> u32,
+    column: impl Fn(usize, usize) -> S::V,
+    between: impl Fn(usize),
+) -> [[S::V; P]; R] {
+    let mut sums = [[s.zero(); P]; R];
+    macro_rules! step {
+        ($step:expr) => {
+            let mut columns = [s.zero(); P];
+            for p in 0..P {
+                columns[p] = column(p, $step);
+            }
+            for r in 0..height {
+                let word = s.splat_i32(word(r, $step) as i32);
+                for p in 0..P {
+                    sums[r][p] = match words {
+                        Words::Floats => s.mul_add(word, columns[p], sums[r][p]),
+                        Words::UnsignedRows => s.dot_bytes(sums[r][p], word, columns[p]),
+                        Words::SignedRows => s.dot_bytes(sums[r][p], columns[p], word),
+                    };
+                }
+            }
+        };
+    }
+    for pair in 0..steps / 2 {
+        between(pair);
+        step!(2 * pair);
+        step!(2 * pair + 1);
+    }
+    if steps % 2 == 1 {
+        step!(steps - 1);
+    }
+    sums
 }

@@ -67,6 +67,7 @@ impl Simd for Avx2 {
         fn add(a, b) { _mm256_add_ps(a, b) }
         fn sub(a, b) { _mm256_sub_ps(a, b) }
         fn mul(a, b) { _mm256_mul_ps(a, b) }
+        fn div(a, b) { _mm256_div_ps(a, b) }
         fn mul_add(a, b, c) { _mm256_fmadd_ps(a, b, c) }
         fn max(a, b) { _mm256_max_ps(a, b) }
         fn min(a, b) { _mm256_min_ps(a, b) }

@@ -44,6 +44,7 @@ impl Simd for Avx512 {
         fn add(a, b) { _mm512_add_ps(a, b) }
         fn sub(a, b) { _mm512_sub_ps(a, b) }
         fn mul(a, b) { _mm512_mul_ps(a, b) }
+        fn div(a, b) { _mm512_div_ps(a, b) }
         fn mul_add(a, b, c) { _mm512_fmadd_ps(a, b, c) }
         fn max(a, b) { _mm512_max_ps(a, b) }
         fn min(a, b) { _mm512_min_ps(a, b) }

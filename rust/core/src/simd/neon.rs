@@ -66,6 +66,7 @@ impl Simd for Neon {
         fn add(a, b) { vaddq_f32(a, b) }
         fn sub(a, b) { vsubq_f32(a, b) }
         fn mul(a, b) { vmulq_f32(a, b) }
+        fn div(a, b) { vdivq_f32(a, b) }
         fn mul_add(a, b, c) { vfmaq_f32(c, a, b) }
         fn max(a, b) { vmaxnmq_f32(a, b) }
         fn min(a, b) { vminnmq_f32(a, b) }

@@ -41,6 +41,7 @@ impl Simd for Scalar {
         fn add(a, b) { zip::<f32>(a, b, |a, b| a + b) }
         fn sub(a, b) { zip::<f32>(a, b, |a, b| a - b) }
         fn mul(a, b) { zip::<f32>(a, b, |a, b| a * b) }
+        fn div(a, b) { zip::<f32>(a, b, |a, b| a / b) }
         fn max(a, b) { zip::<f32>(a, b, |a, b| if a > b { a } else { b }) }
         fn min(a, b) { zip::<f32>(a, b, |a, b| if a < b { a } else { b }) }
         fn round_to_i32(a) {

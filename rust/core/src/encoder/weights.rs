@@ -1,0 +1,214 @@
+//! A linear layer's weights, packed once in the order in which the product reads them.
+//!
+//! The inputs are cut into slices of [`STEPS`] words, and the outputs into tiles of [`TILE`] rows.
+//! Words lie by slice, tile, step and row, so that a product reads straight through memory.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::states::TILE;
+use crate::aligned::Aligned;
+use crate::error::ensure;
+use crate::simd::Simd;
+use crate::simd::path::dispatch;
+use crate::{Context, Result};
+
+/// Few enough for a slice of inputs to stay in the first-level cache, and for a sum of byte
+/// products to be exact as a float: 4 * 96 * 255 * 128 < 2^24.
+pub const STEPS: usize = 96;
+/// The rows that share a list of spills.
+pub const SPILL_ROWS: usize = 4;
+
+/// A borrowed matrix with a row for each output, and a column for each input.
+#[derive(Clone, Copy)]
+pub struct Stored<'a, T> {
+    /// Row by row, or column by column if `transposed`.
+    pub values: &'a [T],
+    /// How many columns there are.
+    pub inputs: usize,
+    /// Whether `values` runs down the columns.
+    pub transposed: bool,
+}
+
+/// How bytes stand for weights: `out = bias + scale * codes · (input * input_scale + input_shift)`.
+pub struct Scales {
+    /// One for each output.
+    pub scale: Vec<f32>,
+    /// One for each input.
+    pub input_scale: Vec<f32>,
+    /// One for each input.
+    pub input_shift: Vec<f32>,
+}
+
+/// A linear layer in float32 or int8.
+pub struct Linear {
+    pub(super) name: String,
+    pub(super) inputs: usize,
+    pub(super) outputs: usize,
+    /// Padded to whole tiles, as is all that has a value for each output.
+    pub(super) bias: Vec<f32>,
+    pub(super) words: Aligned<u32>,
+    pub(super) int8: Option<Int8>,
+}
+
+pub struct Int8 {
+    pub scales: Scales,
+    /// Minus the sum of the codes, for each slice and output.
+    pub minus_sums: Vec<f32>,
+    narrow: OnceLock<Narrow>,
+}
+
+/// The codes for an instruction set that adds two neighbouring products in 16 bits.
+///
+/// That saturates only if the two codes add up to more than 128, as about one pair in a hundred
+/// does. There the second code is taken out, and multiplied in a step of its own: a spill. The
+/// sums are then exactly those of every other CPU.
+pub struct Narrow {
+    pub words: Aligned<u32>,
+    spills: Vec<[Spill; SPILL_ROWS]>,
+    starts: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Spill {
+    pub step: u32,
+    pub word: u32,
+}
+
+impl Narrow {
+    /// The extra steps of the rows from `row` on, where rows are numbered through all slices.
+    #[inline(always)]
+    pub fn spills(&self, row: usize) -> &[[Spill; SPILL_ROWS]] {
+        &self.spills[self.starts[row / SPILL_ROWS]..self.starts[row / SPILL_ROWS + 1]]
+    }
+}
+
+#[inline(always)]
+pub fn is_narrow<S: Simd>() -> bool {
+    S::SIGNED_LIMIT < 127.0
+}
+
+impl Linear {
+    /// Packs float32 weights. Messages and [`super::Transformer::observe`] use the `name`.
+    pub fn floats(name: &str, weights: Stored<f32>, bias: &[f32]) -> Result<Self> {
+        Self::packed(name, weights, bias, |[weight]| weight.to_bits())
+    }
+
+    /// Packs int8 weights. As it runs, each token's inputs become bytes too, a slice at a time.
+    pub fn bytes(
+        context: &Context,
+        name: &str,
+        codes: Stored<i8>,
+        bias: &[f32],
+        mut scales: Scales,
+    ) -> Result<Self> {
+        let word = |codes: [i8; 4]| bytemuck::cast(codes);
+        let mut linear = Self::packed(name, codes, bias, word)?;
+        ensure!(
+            scales.scale.len() == linear.outputs
+                && scales.input_scale.len() == linear.inputs
+                && scales.input_shift.len() == linear.inputs,
+            "the scales of {name} do not match its weights"
+        );
+        let rows = linear.bias.len();
+        scales.scale.resize(rows, 0.0);
+        scales.input_scale.resize(linear.inputs.next_multiple_of(4), 0.0);
+        scales.input_shift.resize(linear.inputs.next_multiple_of(4), 0.0);
+        let mut minus_sums = Vec::new();
+        for tile in linear.tiles(4) {
+            let mut sums = [0; TILE];
+            for words in linear.words[tile].as_chunks::<TILE>().0 {
+                for r in 0..TILE {
+                    let word = words[r] as i32;
+                    sums[r] -= (word << 24 >> 24) + (word << 16 >> 24) + (word << 8 >> 24);
+                    sums[r] -= word >> 24;
+                }
+            }
+            minus_sums.extend(sums.map(|sum| sum as f32));
+        }
+        linear.int8 = Some(Int8 { scales, minus_sums, narrow: OnceLock::new() });
+        dispatch!(context.path, s => { linear.narrow(s); });
+        Ok(linear)
+    }
+
+    fn packed<T: Copy + Default, const PER_WORD: usize>(
+        name: &str,
+        Stored { values, inputs, transposed }: Stored<T>,
+        bias: &[f32],
+        word: impl Fn([T; PER_WORD]) -> u32,
+    ) -> Result<Self> {
+        let outputs = bias.len();
+        ensure!(
+            !values.is_empty() && inputs.checked_mul(outputs) == Some(values.len()),
+            "the bias of {name} does not match its weights"
+        );
+        let mut bias = bias.to_vec();
+        bias.resize(outputs.next_multiple_of(TILE), 0.0);
+        let (rows, steps) = (bias.len(), inputs.div_ceil(PER_WORD));
+        let (down, across) = if transposed { (1, outputs) } else { (inputs, 1) };
+        let mut words = Aligned::zeroed(rows * steps);
+        let mut unwritten = words.as_chunks_mut::<TILE>().0.iter_mut();
+        for first in (0..steps).step_by(STEPS) {
+            for top in (0..rows).step_by(TILE) {
+                for (step, words) in (first..steps.min(first + STEPS)).zip(&mut unwritten) {
+                    let count = PER_WORD.min(inputs - step * PER_WORD);
+                    for (row, out) in (top..outputs).zip(words) {
+                        let at = row * down + step * PER_WORD * across;
+                        let value =
+                            |i| if i < count { values[at + i * across] } else { T::default() };
+                        *out = word(std::array::from_fn(value));
+                    }
+                }
+            }
+        }
+        Ok(Self { name: name.to_owned(), inputs, outputs, bias, words, int8: None })
+    }
+
+    /// The inputs in a word.
+    #[inline(always)]
+    pub(super) fn per_word(&self) -> usize {
+        if self.int8.is_some() { 4 } else { 1 }
+    }
+
+    /// Where each tile of each slice lies in `words`.
+    fn tiles(&self, per_word: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, steps) = (self.bias.len(), self.inputs.div_ceil(per_word));
+        (0..steps).step_by(STEPS).flat_map(move |first| {
+            let len = STEPS.min(steps - first) * TILE;
+            (0..rows / TILE).map(move |i| first * rows + i * len..first * rows + (i + 1) * len)
+        })
+    }
+
+    /// The codes in the form that `S` needs, if the plain ones could saturate there.
+    pub(super) fn narrow<S: Simd>(&self, _: S) -> Option<&Narrow> {
+        let int8 = self.int8.as_ref().filter(|_| is_narrow::<S>())?;
+        Some(int8.narrow.get_or_init(|| self.spilled()))
+    }
+
+    fn spilled(&self) -> Narrow {
+        let mut words = Aligned::zeroed(self.words.len());
+        words.copy_from_slice(&self.words);
+        let (mut spills, mut starts) = (Vec::new(), vec![0]);
+        for tile in self.tiles(4) {
+            let mut taken: [Vec<Spill>; TILE] = Default::default();
+            for (step, words) in (0..).zip(words[tile].as_chunks_mut::<TILE>().0) {
+                for r in 0..TILE {
+                    let [a, b, c, d] = bytemuck::cast::<_, [i8; 4]>(words[r]).map(i32::from);
+                    let (low, high) = ((a + b).abs() > 128, (c + d).abs() > 128);
+                    let word = words[r] & (u32::from(low) * 0xff00 + u32::from(high) * 0xff00_0000);
+                    if word != 0 {
+                        words[r] ^= word;
+                        taken[r].push(Spill { step, word });
+                    }
+                }
+            }
+            for rows in taken.as_chunks::<SPILL_ROWS>().0 {
+                for round in 0..rows.iter().map(Vec::len).max().unwrap_or(0) {
+                    spills.push(rows.each_ref().map(|r| r.get(round).copied().unwrap_or_default()));
+                }
+                starts.push(spills.len());
+            }
+        }
+        Narrow { words, spills, starts }
+    }
+}
