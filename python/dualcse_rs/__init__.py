@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .files.document import Document
     from .model import Model, load
     from .retrieval.ranking import Result
-    from .storage.writing import Changes
+    from .storage.store import Changes
 
 # `open` is left out, so that a star import never hides the built-in.
 __all__ = [
@@ -47,7 +47,7 @@ __all__ = [
 ]
 
 _LAZY = {
-    "Changes": "storage.writing",
+    "Changes": "storage.store",
     "Collection": "analysis.collection",
     "Document": "files.document",
     "Index": "analysis.index",

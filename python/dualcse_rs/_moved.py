@@ -12,10 +12,10 @@ _MOVED: dict[str, dict[str, str]] = {
     "data.document": {"Document": "files.document"},
     "embeddings": {"DualEmbeddings": ""},
     "index": {"Index": "", "Result": ""},
-    "index.errors": {"DamagedError": "storage.errors"},
+    "index.errors": {"DamagedError": "storage.integrity"},
     "index.index": {"Index": "", "Summary": "analysis.index"},
     "index.ranking": {"Result": ""},
-    "index.writing": {"Changes": "storage.writing"},
+    "index.writing": {"Changes": "storage.store"},
     "search": {"Hits": ""},
 }
 _PREFIX = f"{__package__}."

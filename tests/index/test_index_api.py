@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dualcse_rs as dc
-from dualcse_rs.storage.merging import next_merge
+from dualcse_rs.storage.maintenance import next_merge
 
 FILLER = "the room was blue today. " * 30
 

@@ -16,7 +16,7 @@ import pytest
 from plain_index import PlainIndex, operation, write_until_killed
 
 import dualcse_rs as dc
-from dualcse_rs.storage import database, segment_files
+from dualcse_rs.storage import database, segments
 
 KILLS = int(os.environ.get("DUALCSE_KILLS", "20"))
 
@@ -105,14 +105,14 @@ def test_writers_take_turns(index):
 def test_during_a_long_write_readers_go_on_and_a_second_writer_is_told(index, monkeypatch):
     index.upsert(["a"], ["slow soup"])
     inside, may_go_on = threading.Event(), threading.Event()
-    write_codes = segment_files.write_codes
+    write_codes = segments.write_codes
 
     def stall(*arguments):
         inside.set()
         may_go_on.wait()
         write_codes(*arguments)
 
-    monkeypatch.setattr(segment_files, "write_codes", stall)
+    monkeypatch.setattr(segments, "write_codes", stall)
     with dc.Index.open(index.path) as other, ThreadPoolExecutor(1) as pool:
         stalled = pool.submit(index.upsert, ["b"], ["fast train"])
         try:
@@ -135,7 +135,7 @@ def test_a_full_disk_under_the_vectors_leaves_the_last_state(index, monkeypatch)
     index.upsert(["a"], ["slow soup"])
     files = set((index.path / "segments").iterdir())
     with monkeypatch.context() as patch:
-        patch.setattr(segment_files, "write_codes", fill_the_disk)
+        patch.setattr(segments, "write_codes", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             index.upsert(["a", "b"], ["fast soup", "cheap room"])
     assert set((index.path / "segments").iterdir()) == files
@@ -155,7 +155,7 @@ def test_a_full_disk_under_the_database_leaves_the_last_state(index):
 
 def test_a_write_stands_if_tidying_after_it_fails(index, monkeypatch):
     index.upsert(["a", "b"], ["slow soup", "cheap room"])
-    monkeypatch.setattr(segment_files, "write_codes", fill_the_disk)
+    monkeypatch.setattr(segments, "write_codes", fill_the_disk)
     with pytest.warns(UserWarning, match="The write is saved"):
         index.delete(["a"])
     assert [hit.id for hit in index.search("soup")] == ["b"]
@@ -163,7 +163,7 @@ def test_a_write_stands_if_tidying_after_it_fails(index, monkeypatch):
 
 def test_an_interrupted_creation_can_be_repeated(tmp_path, model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("dualcse_rs.storage.checksums.Checksums.record", fill_the_disk)
+        patch.setattr("dualcse_rs.storage.integrity.Checksums.record", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             dc.Index.create(tmp_path, model)
     with dc.Index.create(tmp_path, model) as index:

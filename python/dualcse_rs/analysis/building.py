@@ -17,9 +17,9 @@ from ..files.document import Document, in_batches
 from ..files.source import scratch_database
 from ..model import Model
 from ..retrieval.passages import Passages, by_text, encode_passages, encode_whole
-from ..storage import maintenance, writing
-from ..storage.store import Store
-from ..storage.writing import Changes
+from ..storage import maintenance
+from ..storage import store as storage
+from ..storage.store import Changes, Store
 from .tables import check_destination
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def unseen_texts(store: Store, documents: Sequence[Document]) -> list[str]:
 
 def write(store: Store, documents: Sequence[Document], encoded: Encoded | None = None) -> Changes:
     """Commit a batch of checked documents. Doing so twice changes nothing, so it can be retried."""
-    changes = writing.upsert_texts(store, documents, encoded)
+    changes = storage.upsert_texts(store, documents, encoded)
     maintenance.tidy(store)
     return changes
 

@@ -21,10 +21,8 @@ from ..model import Model, load
 from ..retrieval.filters import Contains, Where, parse_filter
 from ..retrieval.ranking import Rank, Request
 from ..retrieval.selection import Selection
-from ..storage.creation import as_folder
 from ..storage.database import FILE_NAME
-from ..storage.reading import Reader
-from ..storage.store import Store
+from ..storage.store import Reader, Store, as_folder
 from . import building, searching
 from .arguments import as_list
 from .building import Progress

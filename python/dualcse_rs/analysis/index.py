@@ -17,11 +17,17 @@ from ..model import Model, load
 from ..retrieval.filters import Contains, Where, parse_filter
 from ..retrieval.passages import whole_passages
 from ..retrieval.ranking import Rank, Request
-from ..storage import maintenance, writing
-from ..storage.creation import as_folder, check_vacant, create_index, holds_index
-from ..storage.reading import Reader
-from ..storage.store import Store
-from ..storage.writing import Changes
+from ..storage import maintenance
+from ..storage import store as storage
+from ..storage.store import (
+    Changes,
+    Reader,
+    Store,
+    as_folder,
+    check_vacant,
+    create_index,
+    holds_index,
+)
 from . import arguments, building, searching
 from .building import Progress, Workers
 from .searching import Results
@@ -156,10 +162,10 @@ class Index:
             if not store.dual and not np.array_equal(vectors.explicit, vectors.implicit):
                 raise ValueError("The index's model has one view, but the embeddings have two.")
         if vectors is None or not documents:
-            changes = writing.upsert_texts(store, documents)
+            changes = storage.upsert_texts(store, documents)
         else:
             passages = whole_passages(vectors, [new.text for new in documents], dual=store.dual)
-            changes = writing.upsert_vectors(store, documents, passages)
+            changes = storage.upsert_vectors(store, documents, passages)
         maintenance.tidy(store)
         return changes
 
@@ -191,7 +197,7 @@ class Index:
 
     def delete(self, ids: Iterable[str]) -> int:
         """Remove documents and return how many there were. Unknown ids are passed over."""
-        count = writing.delete(self._store, arguments.as_ids(ids))
+        count = storage.delete(self._store, arguments.as_ids(ids))
         maintenance.tidy(self._store)
         return count
 

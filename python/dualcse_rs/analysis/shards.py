@@ -17,8 +17,7 @@ from ..files.document import Document, in_batches
 from ..model import Model
 from ..retrieval.filters import Filter, parse_filter
 from ..retrieval.ranking import Request, Result
-from ..storage.creation import holds_index
-from ..storage.writing import Changes
+from ..storage.store import Changes, holds_index
 from . import building, searching
 from .building import Encoded, Encoder, Progress, Workers
 from .collection import Collection

@@ -132,8 +132,7 @@ def verify(folder: Folder) -> None:
     from contextlib import closing
 
     from ..storage import maintenance
-    from ..storage.creation import as_folder
-    from ..storage.store import Store
+    from ..storage.store import Store, as_folder
 
     # Index.open would stop at the first file of the wrong size.
     with closing(Store(as_folder(folder))) as store, progress_bar("Verifying", None):

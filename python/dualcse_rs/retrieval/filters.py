@@ -1,9 +1,21 @@
-"""Filters on metadata and on words, as users write them."""
+"""Filters as users write them, and the values of fields in SQLite that answer them."""
 
-from collections.abc import Iterable, Mapping
+import hashlib
+import re
+import sqlite3
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime, time, timedelta, timezone
 from typing import Any, NamedTuple
 
-from ..files.document import check_text, plain_value
+import numpy as np
+
+from ..files.cell_types import UNAMBIGUOUS, parse_boolean, parse_date, parse_iso, parse_number
+from ..files.columns import list_names, match_names
+from ..files.document import check_text, flatten, plain_value
+from .passages import Keys
+from .words import select_keys
 
 Where = Mapping[str, Any]
 Contains = str | Iterable[str]
@@ -94,3 +106,231 @@ def _value(value: object, name: str) -> Value:
     if plain is None:
         raise ValueError(f"{name} has no value. A filter cannot match a missing one.")
     return plain
+
+
+_SCHEMA = (
+    "CREATE TABLE fields (key INTEGER PRIMARY KEY, name TEXT, kind TEXT, documents INTEGER, "
+    "UNIQUE (name, kind))",
+    "CREATE TABLE field_values (field INTEGER, value, document INTEGER, "
+    "PRIMARY KEY (field, value, document)) WITHOUT ROWID",
+)
+_ALIASES = "CREATE TABLE IF NOT EXISTS aliases (alias TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID"
+_LONGEST_STORED_TEXT = 64
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+_DAY = timedelta(days=1) // _MICROSECOND
+_ORDERED = ("number", "date")
+_SPELLINGS = {
+    "number": "numbers",
+    "date": "dates, written like 2024-01-31 or 2024-01-31T09:30",
+    "boolean": "true or false",
+    "text": "text",
+    "other": "lists or objects that no filter reaches",
+}
+
+Stored = str | int | float | bytes
+Interval = tuple[Stored, Stored]
+
+
+class Fields:
+    """The `fields` and `field_values` tables. A field has a row for each kind of value in it."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def create_schema(self) -> None:
+        for statement in _SCHEMA:
+            self._connection.execute(statement)
+
+    def kinds(self) -> dict[str, list[str]]:
+        """Return the fields that some document has, with the kinds of their values."""
+        kinds: dict[str, list[str]] = {}
+        query = "SELECT name, kind FROM fields WHERE documents > 0 ORDER BY key"
+        for name, kind in self._connection.execute(query).fetchall():
+            kinds.setdefault(name, []).append(kind)
+        return kinds
+
+    def add(self, documents: Iterable[tuple[int, Mapping[str, Any]]]) -> None:
+        """Note the metadata of documents, by their keys."""
+        self._change(documents, "INSERT INTO field_values VALUES (?, ?, ?)", 1)
+
+    def remove(self, documents: Iterable[tuple[int, Mapping[str, Any]]]) -> None:
+        """Undo `add`."""
+        statement = "DELETE FROM field_values WHERE field = ? AND value = ? AND document = ?"
+        self._change(documents, statement, -1)
+
+    def _change(
+        self, documents: Iterable[tuple[int, Mapping[str, Any]]], statement: str, step: int
+    ) -> None:
+        keys: dict[tuple[str, str], int] = {}
+        counts: Counter[int] = Counter()
+        for document, metadata in documents:
+            rows = set()
+            for field, value in _stored_values(metadata):
+                if field not in keys:
+                    keys[field] = self.declare(*field)
+                rows.add((keys[field], value, document))
+            counts.update({key for key, _, _ in rows})
+            self._connection.executemany(statement, rows)
+        self._connection.executemany(
+            "UPDATE fields SET documents = documents + ? WHERE key = ?",
+            [(step * count, key) for key, count in counts.items()],
+        )
+
+    def declare(self, name: str, kind: str) -> int:
+        """Return a field's key. Filters know it from now on, even if no document has it."""
+        self._connection.execute(
+            "INSERT OR IGNORE INTO fields VALUES (NULL, ?, ?, 0)", (name, kind)
+        )
+        query = "SELECT key FROM fields WHERE name = ? AND kind = ?"
+        return int(self._connection.execute(query, (name, kind)).fetchone()[0])
+
+    def add_aliases(self, aliases: Mapping[str, str]) -> None:
+        """Let filters know fields by other names too, given as {other name: name}."""
+        if aliases:
+            self._connection.execute(_ALIASES)
+            self._connection.executemany("REPLACE INTO aliases VALUES (?, ?)", aliases.items())
+
+    def aliases(self) -> dict[str, str]:
+        if not self._connection.execute("PRAGMA table_info(aliases)").fetchall():
+            return {}
+        return dict(self._connection.execute("SELECT alias, name FROM aliases"))
+
+    def matching(self, conditions: Sequence[Condition], keys: Keys | None) -> Keys:
+        """Narrow some keys, or all, to the documents that meet all conditions. Some may repeat."""
+        for condition in conditions:
+            if condition.one_of is not None or condition.bounds:
+                found = self._meeting(condition)
+                keys = found if keys is None else keys[np.isin(keys, found)]
+        if keys is None:
+            keys = select_keys(self._connection, "SELECT group_concat(key) FROM documents")
+        for field, _, _, none_of in conditions:
+            if none_of is not None:
+                keys = keys[~np.isin(keys, self._meeting(Condition(field, none_of, {})))]
+        return keys
+
+    def _meeting(self, condition: Condition) -> Keys:
+        name = self.resolve(condition.field)
+        query = "SELECT kind, key, documents FROM fields WHERE name = ?"
+        kinds = {kind: rest for kind, *rest in self._connection.execute(query, (name,))}
+        for value in (*(condition.one_of or ()), *condition.bounds.values()):
+            usable = [kind for kind in kinds if kind in _ORDERED or not condition.bounds]
+            if all(_interval(value, kind) is None for kind in usable):
+                raise ValueError(self._explain(name, kinds, value, is_range=bool(condition.bounds)))
+        found = [np.empty(0, np.int64)]
+        for kind, (key, count) in kinds.items():
+            tests = list(_tests(condition, kind))
+            if not tests and condition.bounds and count:
+                warnings.warn(
+                    f"The range leaves out {count:,} documents whose {name!r} is "
+                    f"{_SPELLINGS[kind]}.",
+                    stacklevel=2,
+                )
+            for test, values in tests:
+                query = f"SELECT group_concat(document) FROM field_values WHERE field = ?{test}"
+                found.append(select_keys(self._connection, query, key, *values))
+        return np.concatenate(found)
+
+    def resolve(self, wanted: str) -> str:
+        """Return the field that a user means, in whatever case or by an alias."""
+        query = "SELECT name FROM fields GROUP BY name ORDER BY min(key)"
+        names = [name for (name,) in self._connection.execute(query)]
+        found = match_names(wanted, names)
+        if not found:
+            aliases = self.aliases()
+            meant = [aliases[alias] for alias in match_names(wanted, aliases)]
+            found = [name for field in meant for name in match_names(field, names)]
+        if len(found) != 1:
+            raise ValueError(f"There is no field {wanted!r}. The fields are: {list_names(names)}.")
+        return found[0]
+
+    def _explain(self, name: str, kinds: dict[str, Any], value: Value, *, is_range: bool) -> str:
+        if list(kinds) != ["text"] or not is_range:
+            held = " and ".join(_SPELLINGS[kind] for kind in kinds)
+            verb = "be compared with" if is_range else "equal"
+            return f"The field {name!r} holds {held}, so it cannot {verb} {value!r}."
+        query = "SELECT DISTINCT value FROM field_values WHERE field = ? AND value < x''"
+        odd = (
+            text
+            for (text,) in self._connection.execute(query, (kinds["text"][0],))
+            if parse_number(text) is None and parse_iso(text) is None
+        )
+        example = next((f", such as {text!r}" for text in odd), "")
+        is_date = re.search(r"\d[/-]\d", example) is not None
+        advice = " For dates like 01/02/2024, read the file with `date_order=`." * is_date
+        return (
+            f"A range needs numbers or dates, but the field {name!r} holds text{example}.{advice}"
+        )
+
+
+def _stored_values(metadata: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], Stored]]:
+    for name, value in flatten(metadata):
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None:
+                kind, stored = _classify(item)
+                yield (name, kind), stored
+
+
+def _classify(value: object) -> tuple[str, Stored]:
+    if isinstance(value, bool):
+        return "boolean", int(value)
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
+        return "number", value
+    if not isinstance(value, str | int):
+        return "other", 0
+    text = str(value)  # An integer too large for SQLite is matched by its digits.
+    moment = parse_iso(text)
+    if moment is not None:
+        return "date", _microseconds(moment)
+    return "text", _stored_text(text)
+
+
+def _stored_text(text: str) -> Stored:
+    if len(text) <= _LONGEST_STORED_TEXT:
+        return text
+    return hashlib.sha256(text.encode()).digest()[:16]
+
+
+def _microseconds(moment: date) -> int:
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time.min)
+    return (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - _EPOCH) // _MICROSECOND
+
+
+def _interval(value: Value, kind: str) -> Interval | None:
+    """Return the lowest and highest stored value of `kind` that `value` stands for, if any."""
+    if isinstance(value, str):
+        if kind == "text":
+            return _stored_text(value), _stored_text(value)
+        if kind == "date":
+            moment = parse_date(value, UNAMBIGUOUS)
+            if moment is None:
+                return None
+            start = _microseconds(moment)
+            return start, start if isinstance(moment, datetime) else start + _DAY - 1
+        parsed = parse_boolean(value) if kind == "boolean" else _parse_operand(value)
+        return None if parsed is None else _interval(parsed, kind)
+    own_kind, stored = _classify(value)
+    return (stored, stored) if own_kind == kind else None
+
+
+def _parse_operand(text: str) -> int | float | None:
+    if re.fullmatch(r"[+-]?[0-9]{1,19}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[+-]?[0-9]+[eE][0-9]{1,2}", text) else parse_number(text)
+
+
+def _tests(condition: Condition, kind: str) -> Iterator[tuple[str, list[Stored]]]:
+    """Yield SQL tests, with their values, of which a stored value of `kind` must pass one."""
+    test, values = "", []
+    for operator, bound in condition.bounds.items():
+        interval = _interval(bound, kind) if kind in _ORDERED else None
+        if interval is None:
+            return
+        test += f" AND value {SIGNS[operator]} ?"
+        values.append(interval[operator in ("gt", "lte")])
+    if condition.one_of is None:
+        yield test, values
+        return
+    for interval in filter(None, (_interval(value, kind) for value in condition.one_of)):
+        yield f"{test} AND value BETWEEN ? AND ?", [*values, *interval]

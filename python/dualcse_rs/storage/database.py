@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import DamagedError
+from .integrity import DamagedError
 
 FILE_NAME = "dualcse.sqlite"
 FORMAT_VERSION = 2

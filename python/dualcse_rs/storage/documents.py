@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..files.document import Document, flatten, to_json
-from ..retrieval.fields import Fields
-from ..retrieval.filters import Filter
+from ..retrieval.filters import Fields, Filter
 from ..retrieval.passages import Keys
 from ..retrieval.words import Words, holding
 from ..text import CLEANING
-from .errors import DamagedError
+from .integrity import DamagedError
 
 _SCHEMA = (
     """CREATE TABLE documents (

@@ -1,19 +1,156 @@
-"""The immutable segments of an index, and which of their rows are still live."""
+"""The immutable segments of an index: their files, and which of their rows are still live."""
 
+import json
+import math
+import mmap
 import sqlite3
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .. import _core
+from ..arrays.checks import Floats
 from ..arrays.prepared import CODES_VERSION
 from ..retrieval.passages import Mask, Passages
-from . import segment_files as files
-from .checksums import Checksums, check_size, sync_folder
-from .errors import DamagedError
+from .integrity import Checksums, DamagedError, check_size, sync_folder
+
+_DTYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
+_ALIGNMENT = 64
+_MAX_HEADER_BYTES = 4096
+
+
+class Tensor(NamedTuple):
+    """A tensor to write: its safetensors type, its shape, and its contents in order."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    pieces: Iterable[NDArray[Any]]
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    """Write the tensors in the order given, the first on a 64-byte boundary."""
+    entries, offset = {}, 0
+    for name, (dtype, shape, _) in tensors.items():
+        end = offset + math.prod(shape) * np.dtype(_DTYPES[dtype]).itemsize
+        entries[name] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, end]}
+        offset = end
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-(8 + len(header)) % _ALIGNMENT)
+    try:
+        with path.open("wb") as file:
+            file.write(len(header).to_bytes(8, "little") + header)
+            for dtype, _, pieces in tensors.values():
+                for piece in pieces:
+                    file.write(np.ascontiguousarray(piece, _DTYPES[dtype]).data)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def map_tensors(path: Path, *, writable: bool = False) -> dict[str, NDArray[Any]]:
+    """Return the tensors as views of the file. Only the header is read."""
+    try:
+        with path.open("r+b" if writable else "rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            entries = json.loads(file.read(min(length, _MAX_HEADER_BYTES)))
+            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+            mapped = mmap.mmap(file.fileno(), 0, access=access)
+        return {
+            name: np.frombuffer(
+                mapped,
+                _DTYPES[entry["dtype"]],
+                math.prod(entry["shape"]),
+                8 + length + entry["data_offsets"][0],
+            ).reshape(entry["shape"])
+            for name, entry in entries.items()
+        }
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        raise DamagedError(path, "its header does not describe its contents") from error
+
+
+FOLDER = "segments"
+_VIEWS = ("explicit", "implicit")
+_PIECE_BYTES = 1 << 20
+
+Part = tuple[Passages, Mask | None]
+
+
+def vectors_name(number: int) -> str:
+    return f"{FOLDER}/{number:08}.safetensors"
+
+
+def codes_name(number: int) -> str:
+    return f"{FOLDER}/{number:08}.codes.safetensors"
+
+
+def write_vectors(path: Path, parts: Sequence[Part]) -> int:
+    """Write the rows that each part's mask keeps, a piece at a time. Return their number."""
+    rows = sum(len(part) if keep is None else int(keep.sum()) for part, keep in parts)
+    views = parts[0][0].vectors
+    dim = views[0].shape[1]
+    step = max(1, _PIECE_BYTES // (4 * dim))
+
+    def pieces(pick: Callable[[Passages], NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        for part, keep in parts:
+            for start in range(0, len(part), step):
+                piece = pick(part)[start : start + step]
+                yield piece if keep is None else piece[keep[start : start + step]]
+
+    def view(number: int) -> Tensor:
+        return Tensor("F32", (rows, dim), pieces(lambda part: part.vectors[number]))
+
+    tensors = {name: view(number) for number, name in enumerate(_VIEWS[: len(views)])}
+    padding = -rows * dim * len(views) % 2  # The keys that follow need an 8-byte boundary.
+    tensors["padding"] = Tensor("I32", (padding,), [np.zeros(padding, np.int32)])
+    tensors["documents"] = Tensor("I64", (rows,), pieces(lambda part: part.documents))
+    tensors["spans"] = Tensor("I32", (rows, 2), pieces(lambda part: part.spans))
+    write_tensors(path, tensors)
+    return rows
+
+
+def map_vectors(path: Path, rows: int, dim: int, views: int) -> Passages:
+    """Map a segment's vectors, checking the header against what the database expects."""
+    tensors = map_tensors(path)
+    expected: dict[str, tuple[Any, ...]] = dict.fromkeys(_VIEWS[:views], ("<f4", (rows, dim)))
+    expected |= {"documents": ("<i8", (rows,)), "spans": ("<i4", (rows, 2))}
+    for name, layout in expected.items():
+        if name not in tensors or (tensors[name].dtype.str, tensors[name].shape) != layout:
+            raise DamagedError(path, f"its tensor {name!r} is missing or has the wrong shape")
+    return Passages(
+        [tensors[name] for name in _VIEWS[:views]], tensors["documents"], tensors["spans"]
+    )
+
+
+def write_codes(path: Path, vectors: Sequence[Floats]) -> None:
+    """Compute the codes straight into their file, so that they never sit in memory."""
+    size = _core.codes_len(vectors[0])
+    # Written out first: a full disk is an error here, and would be a crash in the map.
+    zeros = np.zeros(min(size, _PIECE_BYTES), np.uint8)
+    pieces = [zeros[: size - start] for start in range(0, size, len(zeros))]
+    write_tensors(path, dict.fromkeys(_VIEWS[: len(vectors)], Tensor("U8", (size,), pieces)))
+    for view, codes in zip(vectors, map_tensors(path, writable=True).values(), strict=True):
+        _core.prepare("vectors", view, None, codes)
+
+
+def map_codes(path: Path, vectors: Sequence[Floats]) -> list[NDArray[np.uint8]]:
+    """Map a segment's codes."""
+    codes = list(map_tensors(path).values())
+    layout = ("|u1", (_core.codes_len(vectors[0]),))
+    if [(view.dtype.str, view.shape) for view in codes] != [layout] * len(vectors):
+        raise DamagedError(path, "its tensors have the wrong shape")
+    return codes
 
 
 @dataclass(frozen=True)
@@ -65,18 +202,18 @@ class Segments:
         self._mapped = {}
 
     def _map(self, number: int, rows: int, codes_version: int) -> tuple[Passages, dict[Path, int]]:
-        name, codes_name = files.vectors_name(number), files.codes_name(number)
+        name, cache = vectors_name(number), codes_name(number)
         sizes = {self._folder / name: self._checksums.check(name)}
         try:
-            passages = files.map_vectors(self._folder / name, rows, self._dim, self._views)
+            passages = map_vectors(self._folder / name, rows, self._dim, self._views)
         except FileNotFoundError:
             raise DamagedError(self._folder / name, "it is missing") from None
         problem = f"The cache of codes in {self._folder} is from another release."
         if codes_version == CODES_VERSION:
             try:
-                size = self._checksums.check(codes_name)
-                codes = files.map_codes(self._folder / codes_name, passages.vectors)
-                return replace(passages, codes=codes), {**sizes, self._folder / codes_name: size}
+                size = self._checksums.check(cache)
+                codes = map_codes(self._folder / cache, passages.vectors)
+                return replace(passages, codes=codes), {**sizes, self._folder / cache: size}
             except (DamagedError, FileNotFoundError) as error:
                 self._checksums.check(name)  # If both are gone, a writer has merged the segment.
                 problem = getattr(error, "problem", str(error))
@@ -92,16 +229,16 @@ class Segments:
         deleted = np.fromiter((key for (key,) in found), np.int64)
         return np.isin(segment.passages.documents, deleted, invert=True)
 
-    def add(self, number: int, first_key: int, last_key: int, parts: Sequence[files.Part]) -> None:
+    def add(self, number: int, first_key: int, last_key: int, parts: Sequence[Part]) -> None:
         """Write a segment. It counts once the transaction commits."""
-        name, codes_name = files.vectors_name(number), files.codes_name(number)
+        name, cache = vectors_name(number), codes_name(number)
         if not self._mapped:
-            (self._folder / files.FOLDER).mkdir(exist_ok=True)
+            (self._folder / FOLDER).mkdir(exist_ok=True)
             sync_folder(self._folder)
-        rows = files.write_vectors(self._folder / name, parts)
-        written = files.map_vectors(self._folder / name, rows, self._dim, self._views)
-        files.write_codes(self._folder / codes_name, written.vectors)
-        self._checksums.record(name, codes_name)
+        rows = write_vectors(self._folder / name, parts)
+        written = map_vectors(self._folder / name, rows, self._dim, self._views)
+        write_codes(self._folder / cache, written.vectors)
+        self._checksums.record(name, cache)
         row = (number, first_key, last_key, rows, CODES_VERSION)
         self._connection.execute("INSERT INTO segments VALUES (?, ?, ?, ?, 0, ?)", row)
 
@@ -110,8 +247,8 @@ class Segments:
         keys = (segment.first_key, segment.last_key)
         self._connection.execute("DELETE FROM segments WHERE number = ?", (segment.number,))
         self._connection.execute("DELETE FROM deleted WHERE key BETWEEN ? AND ?", keys)
-        self._checksums.forget(files.vectors_name(segment.number))
-        self._checksums.forget(files.codes_name(segment.number))
+        self._checksums.forget(vectors_name(segment.number))
+        self._checksums.forget(codes_name(segment.number))
 
     def mark_dead(self, key: int, rows: int) -> None:
         """Take a document's rows out of every search."""
@@ -124,8 +261,8 @@ class Segments:
     def sweep(self) -> None:
         """Remove the files of dropped segments and unfinished writes. It needs the write lock."""
         known = set(self._checksums.names())
-        for path in (self._folder / files.FOLDER).glob("[0-9]" * 8 + "*.safetensors"):
-            if f"{files.FOLDER}/{path.name}" not in known:
+        for path in (self._folder / FOLDER).glob("[0-9]" * 8 + "*.safetensors"):
+            if f"{FOLDER}/{path.name}" not in known:
                 with suppress(OSError):  # Windows keeps a file that a reader has mapped.
                     path.unlink()
 
