@@ -39,18 +39,16 @@ def test_columns_are_found_where_one_choice_is_sensible(read, content, text, ide
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (f"pros,cons\n{PROSE},{PROSE}", {}, "'pros', 'cons'. Name one with --text-column"),
-        (f"text,text\n{PROSE},{PROSE}", {}, "--text-column"),
+        (f"pros,cons\n{PROSE},{PROSE}", {}, "'pros', 'cons'. Name one with `text_column=`"),
         ("text,n\na,1", {"text_column": "body"}, "no column 'body'.*'text', 'n'"),
-        ("text,review_id,ticket_id\na,1,2", {}, "--id-column"),
-        ("id,text\n1,a\n2,b\n1,c", {}, "line 4 repeats the id '1' of line 2.*--id-column"),
-        ("id,text\n1,a\n,b", {}, "line 3 has no 'id'"),
+        ("id,text\n1,a\n2,b\n1,c", {"id_column": "id"}, "line 4 repeats the id '1' of line 2"),
+        ("id,text\n1,a\n,b", {"id_column": "id"}, "line 3 has no 'id'"),
         ("id,text\n1,\n2,", {}, "has no text"),
         ("text\n" + "a" * 1_000_001, {}, "line 2: the text has 1,000,001 characters"),
-        ("text,page\na," + "b" * 1_000_001, {}, "line 2: the metadata.*--ignore-column"),
+        ("text,page\na," + "b" * 1_000_001, {}, "line 2: the metadata.*`ignore_column=`"),
         ("text\na", {"encoding": "klingon"}, "not a text encoding"),
     ],
-    ids=range(10),
+    ids=range(8),
 )
 def test_what_is_unclear_is_refused_with_the_way_out(read, content, options, message):
     with pytest.raises(ValueError, match=message):
@@ -68,7 +66,7 @@ def test_flags_settle_columns(read):
 
 
 def test_a_missing_header_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="--input-format text"):
+    with pytest.warns(UserWarning, match="input_format=.text."):
         read(f"{PROSE}\n{PROSE}")
 
 

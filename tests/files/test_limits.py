@@ -44,7 +44,7 @@ def test_a_workbook(tmp_path):
     with zipfile.ZipFile(tmp_path / "big.xlsx", "a") as archive:
         archive.writestr("padding", "")
         archive.getinfo("padding").file_size = 4 << 30
-    with pytest.raises(ValueError, match="more than 4 GiB"):
+    with pytest.raises(ValueError, match="more than 128 MiB"):
         read(tmp_path / "big.xlsx")
 
 

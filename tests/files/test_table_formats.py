@@ -66,10 +66,10 @@ def test_standard_input(monkeypatch, name):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 @pytest.mark.parametrize("name", ["clean.csv", "list.json"])
-def test_another_encoding_takes_the_flag_that_the_error_names(tmp_path, name, encoding):
-    with pytest.raises(ValueError, match=r"line \d+ is not utf-8.*--encoding"):
-        read(tmp_path / name, TEXT_FORMATS[name].encode(encoding))
-    assert read(tmp_path / name, encoding=encoding) == EXPECTED
+def test_another_encoding_needs_no_option(tmp_path, name, encoding):
+    assert read(tmp_path / name, TEXT_FORMATS[name].encode(encoding)) == EXPECTED
+    with pytest.raises(ValueError, match=r"line \d+ is not utf-8.*`encoding=`"):
+        read(tmp_path / name, encoding="utf-8")
 
 
 def test_excel_with_notes_first_and_a_title(tmp_path):
@@ -83,7 +83,7 @@ def test_excel_with_notes_first_and_a_title(tmp_path):
         book["2024"].append([None, *record.values()])
     book["2025"].append([None, 12, datetime(2025, 1, 31), "Fine_x000D_\nreally"])
     book.save(tmp_path / "a.xlsx")
-    with pytest.warns(UserWarning, match="--sheet: 2025"):
+    with pytest.warns(UserWarning, match="`sheet=`: 2025"):
         assert read(tmp_path / "a.xlsx") == EXPECTED
     assert read(tmp_path / "a.xlsx", sheet="2025") == [
         Document("12", "Fine\nreally", {"stars": "2025-01-31"})
@@ -132,7 +132,6 @@ MALFORMED = {
         CLEAN + "x,1,slow, cold\n",
         "line 5 has the wrong number of cells: 4.*double quotes",
     ),
-    "short.csv": (CLEAN + "x,1\n", "line 5 has the wrong number of cells: 2"),
     "unclosed.csv": (CLEAN + 'x,1,"slow\ny,2,cold\n', "line 5 has a quoted cell"),
     "unclosed-first.csv": ('id,text\n1,"slow\n2,cold\n', "line 2 has a quoted cell"),
     "cut.jsonl": ('{"text": "a"}\n{"text": "b\n', "line 2 is not valid JSON"),
@@ -146,7 +145,7 @@ MALFORMED = {
     "header.csv": ("id,text\n", "no rows of data"),
     "a.xlsx": ("id,text\n", "not a readable .xlsx"),
     "a.parquet": ("id,text\n", "not a readable Parquet"),
-    "a.xls": (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+    "a.xls": (b"\xd0\xcf\x11\xe0", "Save it again as .xlsx"),
 }
 
 

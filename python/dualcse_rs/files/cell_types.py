@@ -1,9 +1,11 @@
 """Reads numbers, dates and booleans from text, and finds the type of a column."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache, partial
+from itertools import filterfalse
 from typing import Any, Literal
 
 _TIME = re.compile(
@@ -22,6 +24,8 @@ UNAMBIGUOUS = (
     "%d %B %Y",
     "%d-%b-%Y",
     "%d-%b-%y",
+    "%d/%b/%y",
+    "%d/%b/%Y",
     "%b %d, %Y",
     "%B %d, %Y",
 )
@@ -74,9 +78,19 @@ def _parse_zone(zone: str | None) -> timezone | None:
 DateOrder = Literal["dmy", "mdy"]
 _Reading = Callable[[str], Any]
 
-_MISSING = frozenset(
-    ["-", "n/a", "na", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
+EXCEL_ERRORS = frozenset(
+    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!"]
 )
+_MISSING = frozenset(["-", "n/a", "na", "nan", "null", "none", *map(str.lower, EXCEL_ERRORS)])
+# Twitter's "Wed Oct 10 20:19:24 +0000 2018", and mail's "Wed, 10 Oct 2018 20:19:24 +0000".
+_WEEKDAY_FIRST = re.compile(
+    r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? (?:(\w{3}) (\d\d) ([\d:]{8} \S+) (\d{4})$)?"
+)
+_NAMED_OFFSET = re.compile(r"(?:GMT|UTC)([+-])(\d\d?)(:\d\d)?$")
+_LOOKS = {
+    "numbers": re.compile(r"-?[\d.,]*\d").fullmatch,
+    "dates": re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}\b").match,
+}
 # No leading zeros, no plus and no bare exponent: 007, +4420 and 1e5 are codes, not amounts.
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]{0,14})(\.[0-9]+)?|(\.[0-9]+))([eE][+-][0-9]{1,2})?")
 
@@ -103,6 +117,13 @@ def _parse_grouped(text: str, thousands: str, point: str) -> int | float | None:
 
 
 def _parse_date(text: str, formats: tuple[str, ...]) -> str | None:
+    if len(text) > _LONGEST:
+        return None
+    text = text.replace("\u202f", " ")
+    if day_first := _WEEKDAY_FIRST.match(text):
+        text = day_first.expand(r"\2 \1 \4 \3") if day_first[1] else text[day_first.end() :]
+    if ("GMT" in text or "UTC" in text) and (zone := _NAMED_OFFSET.search(text)):
+        text = f"{text[: zone.start()]}{zone[1]}{zone[2]:0>2}{zone[3] or ''}"
     day = parse_date(text, formats)
     return None if day is None else day.isoformat()
 
@@ -124,31 +145,53 @@ class ColumnType:
             ),
         ]
         self._disputed: str | None = None
-        self._has_values = False
+        self._cells = self._texts = 0
+        self._alike = dict.fromkeys(_LOOKS, 0)
+        self._unlike: dict[str, str] = {}
 
-    def observe(self, cell: object) -> None:
-        """Rule out the readings that `cell` does not fit."""
-        if not self._readings:
-            return
-        if not isinstance(cell, str):
-            self._has_values = True
-            return
-        if cell.lower() in _MISSING:
-            return
-        self._has_values = True
-        values = {
-            reading: value for reading in self._readings if (value := reading(cell)) is not None
-        }
-        self._readings = list(values)
-        if self._disputed is None and parse_number not in values and len(set(values.values())) > 1:
-            self._disputed = cell
+    def observe(self, cells: list[Any]) -> None:
+        """Rule out the readings that some of `cells` do not fit."""
+        counts = Counter([cell for cell in cells if type(cell) is str])
+        typed = len(cells) - counts.total()
+        self._texts += counts.total()
+        texts = [cell for cell in counts if len(cell) > 7 or cell.lower() not in _MISSING]
+        self._cells += typed + sum(map(counts.__getitem__, texts))
+        self._alike["numbers"] += sum(type(cell) in (int, float) for cell in cells) if typed else 0
+        for kind, looks in _LOOKS.items():
+            self._alike[kind] += sum(map(counts.__getitem__, filter(looks, texts)))
+            if kind not in self._unlike and (odd := next(filterfalse(looks, texts), None)):
+                self._unlike[kind] = odd
+        for cell in texts if self._readings else ():
+            values = {read: value for read in self._readings if (value := read(cell)) is not None}
+            self._readings = list(values)
+            if not values:
+                return
+            if not self._disputed and parse_number not in values and len(set(values.values())) > 1:
+                self._disputed = cell
 
-    @property
-    def ambiguous_cell(self) -> str | None:
-        """A cell such as 01/02/2024, if nothing in the column tells how to read it."""
-        return self._disputed if len(self._readings) > 1 else None
+    def doubt(self) -> str | None:
+        """Say why the column stays text, if its user would expect numbers or dates."""
+        if self._disputed and len(self._readings) > 1:
+            is_date = re.search(r".[/-]", self._disputed)
+            advice = (
+                'Pass `date_order="dmy"` or `date_order="mdy"`'
+                if is_date
+                else "Write 1234 or 1.234"
+            )
+            return f"{self._disputed!r} can be read in two ways. {advice} to filter on it by range."
+        for kind, count in self._alike.items():
+            others = self._cells - count
+            if not self._readings and 0 < 2 * others <= count and kind in self._unlike:
+                return (
+                    f"not all of its cells are {kind}: {others:,} of {self._cells:,}, such as "
+                    f"{self._unlike[kind][:40]!r}. Mend or empty those to filter on it by range."
+                )
+        return None
 
-    def convert(self, cell: Any) -> Any:
-        """Return the value of a cell, once the whole column has been observed."""
-        is_typed = self._has_values and self._readings and self.ambiguous_cell is None
-        return self._readings[0](cell) if is_typed and isinstance(cell, str) else cell
+    def reading(self) -> _Reading | None:
+        """Return what gives the value of a cell, once all are observed, unless they stay so."""
+        is_ambiguous = self._disputed and len(self._readings) > 1
+        if not (self._cells and self._texts and self._readings) or is_ambiguous:
+            return None
+        read = self._readings[0]
+        return lambda cell: read(cell) if type(cell) is str else cell

@@ -16,11 +16,16 @@ MAX_METADATA_CHARACTERS = 1_000_000
 MAX_METADATA_NESTING = 16
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 16_000_000
+MAX_MESSAGE_BYTES = 256 << 20
 MAX_UNPACKED_BYTES = 4 << 30
+FREELY_UNPACKED_BYTES = 128 << 20
+MAX_PACKING_RATIO = 100  # Past what is unpacked freely. Real exports pack 3 to 30 times.
+MAX_SHEET_CELLS = 20_000_000
 MAX_DIMENSIONS = 16_384
 MAX_K = 100_000
 
 
+_SCALARS = frozenset([str, int, bool, type(None)])
 _BATCH_DOCUMENTS = 512
 _BATCH_CHARACTERS = 500_000
 
@@ -78,6 +83,8 @@ def check_metadata(value: object, name: str) -> dict[str, Any]:
         items += 1
         if items > MAX_METADATA_CHARACTERS:
             raise ValueError(too_large)
+        if type(item) in _SCALARS:
+            return item
         if not isinstance(item, Mapping | list | tuple | np.ndarray) or _is_boxed(item):
             return plain_value(item, name)
         if depth == MAX_METADATA_NESTING:

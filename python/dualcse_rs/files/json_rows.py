@@ -1,32 +1,36 @@
 """Reads JSON Lines, and JSON that holds a list of records."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
-from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
-
-import ijson  # type: ignore[import-untyped]
 
 from .columns import count_expected
 from .document import MAX_LINE_CHARACTERS
 from .source import Row, Source
 
-_MAX_NESTING = 64
-_Events = Iterator[tuple[int, str, Any]]
+_PIECE = 1 << 16
+_DEEPEST_LIST = 3
+_SPACE = re.compile(r"\s*")
+_decode = json.JSONDecoder().raw_decode
+_Keys = tuple[str, ...]
 
 
 def read_json(source: Source, expect: Collection[str]) -> Iterator[Row]:
     """Return the records of JSON Lines, of a JSON list, or of the list inside a JSON object."""
-    first, second = islice(
-        chain(filter(str.strip, source.pieces(MAX_LINE_CHARACTERS)), ["", ""]), 2
-    )
-    is_list = first.lstrip().startswith("[")
-    is_named_lines = source.path.suffix.lower() in (".jsonl", ".ndjson")
-    has_object_lines = second and first.endswith(("\n", "\r")) and first.rstrip().endswith("}")
-    if not first or (not is_list and (is_named_lines or has_object_lines)):
+    pieces = filter(str.strip, source.pieces(_PIECE))
+    first = next(pieces, "")
+    if first.lstrip().startswith("["):
+        return _read_document(source, None)
+    if not first or source.suffix in (".jsonl", ".ndjson"):
         return _read_lines(source)
-    return _read_document(source, expect, is_list=is_list)
+    for piece in islice(chain([first], pieces), MAX_LINE_CHARACTERS // _PIECE):
+        if piece.endswith(("\n", "\r")):
+            if piece.rstrip().endswith("}") and next(pieces, None):
+                return _read_lines(source)
+            break
+    return _read_document(source, expect)
 
 
 def _read_lines(source: Source) -> Iterator[Row]:
@@ -45,74 +49,133 @@ def _read_lines(source: Source) -> Iterator[Row]:
             yield _row(record, place)
 
 
-def _read_document(source: Source, expect: Collection[str], *, is_list: bool) -> Iterator[Row]:
+def _read_document(source: Source, expect: Collection[str] | None) -> Iterator[Row]:
+    """Yield the items of a list, or with `expect` the records that an object holds."""
+    records: Iterator[Any]
+    if expect is None:
+        records = (item for _, item, _ in _Parser(source).walk(0))
+    else:
+        records = _wrapped_records(source, expect)
     number = 0
     try:
-        key = None if is_list else _find_list(source, expect)
-        for number, record in enumerate(_records(_events(source), key, is_list=is_list), 1):
+        for number, record in enumerate(records, 1):
             yield _row(record, f"{source.name}, item {number}")
-    except ijson.JSONError as error:
-        reason = " ".join(str(error).replace("(right here) ------^", "").split())
+    except RecursionError as error:
+        raise ValueError(f"{source.name} is nested too deeply. Flatten it.") from error
+    except _InvalidError as error:
         where = f" after item {number}" if number else ""
         raise ValueError(
-            f"{source.name} is not valid JSON{where} ({reason}). Mend it, or export it again."
+            f"{source.name} is not valid JSON{where} ({error}). Mend it, or export it again."
         ) from error
 
 
-def _find_list(source: Source, expect: Collection[str]) -> str | None:
-    """Return the key of the top object that holds the records, or None if it is itself one."""
-    lists: dict[str, bool] = {}
-    key, in_list = "", False
-    for depth, event, value in _events(source):
-        if depth == 1 and event == "map_key":
-            key = value
-        elif depth == 1:
-            in_list = event == "start_array"
-            if event == "string" and value and count_expected([key], expect):
-                lists[""] = True
-        elif depth == 3 and in_list and event == "map_key" and not lists.get(key):
-            lists[key] = count_expected([value], expect) > 0
-    likely = [key for key, has_expected in lists.items() if has_expected] or list(lists)
-    keys = [key for key in likely if key]
-    if len(keys) > 1:
+def _wrapped_records(source: Source, expect: Collection[str]) -> Iterator[Any]:
+    """Yield the one list of records in an object, or else the object as itself a record."""
+    lists: dict[_Keys, bool] = {}
+    streamed, is_record = None, False
+    for keys, value, in_list in _Parser(source).walk(_DEEPEST_LIST):
+        if not in_list:
+            is_record |= isinstance(value, str) and bool(
+                value and count_expected(keys[-1:], expect)
+            )
+        elif isinstance(value, dict) and value and not lists.get(keys):
+            is_new = keys not in lists
+            lists[keys] = count_expected(value, expect) > 0
+            if is_new and lists[keys] and len(keys) == 1 and streamed is None:
+                streamed = keys  # Unless another list disputes it, which saves a second reading.
+        if in_list and keys == streamed:
+            yield value
+    likely: list[_Keys] = [keys for keys in lists if lists[keys] and len(keys) == 1]
+    if not likely and not is_record:
+        likely = [k for k in lists if lists[k]] or [k for k in lists if len(k) == 1] or list(lists)
+    if len(likely) > 1:
         raise ValueError(
-            f"{source.name} holds several lists of records ({', '.join(keys)}). "
+            f"{source.name} holds several lists of records ({', '.join(map('.'.join, likely))}). "
             "Save the one to read as a file of its own."
         )
-    return keys[0] if keys else None
+    if streamed is None:
+        wanted = likely[0] if likely else ()
+        for keys, value, in_list in _Parser(source).walk(len(wanted)):
+            if keys == wanted and (in_list or not wanted):
+                yield value
 
 
-def _records(events: _Events, key: str | None, *, is_list: bool) -> Iterator[Any]:
-    record_depth = 1 if is_list else 0 if key is None else 2
-    builder = ijson.ObjectBuilder()
-    wanted = key is None
-    for depth, event, value in events:
-        if key is not None and depth == 1 and event == "map_key":
-            wanted = value == key
-        if wanted and depth >= record_depth:
-            builder.event(event, float(value) if isinstance(value, Decimal) else value)
-            if depth == record_depth and not event.startswith("start_"):
-                yield builder.value
-                builder = ijson.ObjectBuilder()
+class _InvalidError(Exception):
+    pass
 
 
-def _events(source: Source) -> _Events:
-    """Yield the parser's events, each with the number of lists and objects around it."""
-    depth = 0
-    for event, value in ijson.basic_parse(_Utf8Reader(source), multiple_values=True):
-        depth -= event.startswith("end_")
-        yield depth, event, value
-        depth += event.startswith("start_")
-        if depth > _MAX_NESTING:
-            raise ValueError(f"{source.name} is nested too deeply. Flatten it.")
+class _Parser:
+    """Steps through the outer brackets and has `json` read each record, so memory stays flat."""
 
-
-class _Utf8Reader:
     def __init__(self, source: Source) -> None:
-        self._pieces = source.pieces(8192)
+        self._pieces = source.pieces(_PIECE)
+        self._text, self._at, self._has_ended = "", 0, False
 
-    def read(self, size: int) -> bytes:
-        return next(self._pieces, "").encode() if size else b""
+    def walk(self, depth: int) -> Iterator[tuple[_Keys, Any, bool]]:
+        """Yield values, `depth` objects deep at most, with their keys and whether in a list."""
+        while self._peek():
+            yield from self._walk((), depth)
+
+    def _walk(self, keys: _Keys, depth: int) -> Iterator[tuple[_Keys, Any, bool]]:
+        if self._peek() == "[":
+            for _ in self._members("]"):
+                yield keys, self._value(), True
+        elif self._peek() == "{" and len(keys) < depth:
+            for _ in self._members("}"):
+                key = str(self._value())
+                self._take(":")
+                yield from self._walk((*keys, key), depth)
+        else:
+            yield keys, self._value(), False
+
+    def _members(self, closing: str) -> Iterator[None]:
+        self._take("[{")
+        if self._peek() == closing:
+            self._take(closing)
+            return
+        yield None
+        while self._take("," + closing) == ",":
+            yield None
+
+    def _take(self, allowed: str) -> str:
+        mark = self._peek()
+        if not mark or mark not in allowed:
+            raise _InvalidError(f"expected {' or '.join(allowed)} and found {mark or 'the end'!r}")
+        self._at += 1
+        return mark
+
+    def _peek(self) -> str:
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or self._has_ended:
+                return self._text[self._at : self._at + 1]
+            self._read_more()
+
+    def _value(self) -> Any:
+        self._peek()
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+                if end + 2 < len(self._text) or self._has_ended:  # A number may go on.
+                    self._at = end
+                    return value
+            except ValueError as error:
+                reason = getattr(error, "msg", error)
+                if self._has_ended:
+                    raise _InvalidError(reason) from error
+                if len(self._text) - self._at > MAX_LINE_CHARACTERS:
+                    limit = f"a record is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+                    raise _InvalidError(f"{reason}, or {limit}") from error
+            self._read_more()
+
+    def _read_more(self) -> None:
+        parts = [self._text[self._at :]]
+        wanted = max(len(parts[0]), _PIECE)
+        while wanted > 0 and not self._has_ended:
+            parts.append(next(self._pieces, ""))
+            wanted -= len(parts[-1])
+            self._has_ended = not parts[-1]
+        self._text, self._at = "".join(parts), 0
 
 
 def _row(record: object, place: str) -> Row:
