@@ -9,6 +9,8 @@ use crate::{Matrix, Result};
 
 /// Squared lengths in this range come from squares that neither overflowed nor lost digits.
 pub const SAFE_SQUARES: Range<f32> = 1e-24..1e30;
+/// How far ahead a scan that memory limits prefetches.
+pub const AHEAD_BYTES: usize = 6144;
 
 /// The products of each pair, summed by lane: lane `l` takes dimensions `l`, `l + 16` and so on.
 /// [`Fold::Sum`] then completes the dot product. The order never depends on `N`.

@@ -1,14 +1,13 @@
 //! Reading stored codes, sixteen rows at a time. Whatever the bytes hold, reading them is safe.
 
 use super::{FACT_BYTES, check_len, plane_len};
+use crate::dot::AHEAD_BYTES;
 use crate::simd::{BYTES, LANES, Simd, prefetch, prefetch_line};
 use crate::tile::Ahead;
 use crate::{Matrix, Result};
 
 /// How far ahead of reading the codes are prefetched.
 pub const AHEAD_ROWS: usize = 32;
-/// For a run of rows, a fixed distance saves registers.
-const AHEAD_BYTES: usize = 6144;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Plane {
@@ -134,6 +133,7 @@ impl<L: Layout> Group<'_, L> {
     #[inline(always)]
     pub fn prefetch(&self, plane: Plane, row: usize, step: usize) {
         let start = match L::IS_RUN {
+            // A fixed distance saves registers.
             true => self.rows.id(row) * self.codes.half + AHEAD_BYTES,
             false => self.rows.upcoming(row) * self.codes.half,
         };

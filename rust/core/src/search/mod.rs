@@ -2,12 +2,13 @@
 //!
 //! Integer products of codes bound each score from above. Only rows whose bound reaches a query's
 //! k-th best score so far are scored in float32, so the result is that of scoring every row.
+//! Each filter is named for what it reads of every row: [`nibbles`], [`bytes`] or [`floats`].
 
 mod best;
-mod coarse;
+mod bytes;
 mod exact;
-mod fine;
-mod plain;
+mod floats;
+mod nibbles;
 mod queries;
 mod rows;
 mod scan;

@@ -41,20 +41,26 @@ pub struct Queries {
     pub count: usize,
     pub dim: usize,
     units: Aligned<f32>,
-    coded: OnceLock<Coded>,
+    // Each is made on first use, since a batch reads one at most, and a small corpus none.
+    halves: OnceLock<Vec<Halves>>,
+    panels: OnceLock<Panels>,
 }
 
-/// The queries as signed bytes. Lists are padded to whole panels.
-pub struct Coded {
+/// One query as signed bytes, in the order of a plane's nibbles.
+pub struct Halves {
+    pub side: Side<f32>,
+    /// The sum of its codes, with which the bias of a row's codes is taken out.
+    pub sum: i32,
+    /// The first half of its codes and then the second, each zero-padded to whole vectors.
+    pub codes: Aligned<u8>,
+}
+
+/// All the queries as signed bytes, a lane for each. Lists are padded to whole panels.
+pub struct Panels {
     pub scales: Vec<f32>,
-    /// Includes the slack for rounding.
     pub errors: Vec<f32>,
-    /// The sum of each query's codes, with which the bias of a row's codes is taken out.
-    pub sums: Vec<i32>,
     /// What turns a `dot_bytes` with whole codes into the product of signed codes.
     pub offsets: Vec<i32>,
-    /// For the coarse stage, each query's two halves, zero-padded to whole vectors. For the fine
-    /// stage, panels.
     pub words: Aligned<u32>,
 }
 
@@ -63,7 +69,7 @@ impl Queries {
         let (count, dim) = (rows.len(), matrix.dim());
         let mut units = Aligned::zeroed(count * padded(dim));
         normalize_range(s, matrix, rows, &mut units)?;
-        Ok(Self { count, dim, units, coded: OnceLock::new() })
+        Ok(Self { count, dim, units, halves: OnceLock::new(), panels: OnceLock::new() })
     }
 
     #[inline(always)]
@@ -71,53 +77,58 @@ impl Queries {
         &self.units[query * padded(self.dim)..][..self.dim]
     }
 
-    /// The codes, made on first use since a small corpus needs none. A batch keeps to one value
-    /// of `in_halves`.
-    pub fn coded<S: Simd>(&self, s: S, in_halves: bool) -> &Coded {
-        self.coded.get_or_init(|| self.code(s, in_halves))
+    pub fn halves<S: Simd>(&self, s: S) -> &[Halves] {
+        self.halves.get_or_init(|| (0..self.count).map(|i| Halves::new(s, self, i)).collect())
     }
 
-    fn code<S: Simd>(&self, s: S, in_halves: bool) -> Coded {
-        let (dim, lanes) = (self.dim, self.count.next_multiple_of(LANES));
-        let (mut scales, mut errors, mut sums) =
+    pub fn panels<S: Simd>(&self, s: S) -> &Panels {
+        self.panels.get_or_init(|| Panels::new(s, self))
+    }
+
+    /// Writes a query as signed bytes, and returns their sum too. The error includes the slack
+    /// for rounding.
+    fn code<S: Simd>(&self, s: S, query: usize, codes: &mut [u8]) -> (Side<f32>, i32) {
+        let unit = &self.units[query * padded(self.dim)..][..padded(self.dim)];
+        kernel!(s, {
+            let facts = quantize::<S, false>(s, unit, self.dim, S::SIGNED_LIMIT, codes);
+            let error = facts.fine_error + rounding_slack(self.dim) * (1.0 + facts.fine_error);
+            let codes = &mut codes[..unit.len()];
+            codes.iter_mut().for_each(|code| *code ^= ZERO_CODE as u8);
+            let sum = codes.iter().map(|&code| i32::from(code as i8)).sum();
+            (Side { scale: facts.scale, error }, sum)
+        })
+    }
+}
+
+impl Halves {
+    fn new<S: Simd>(s: S, queries: &Queries, query: usize) -> Self {
+        let (dim, half) = (queries.dim, queries.dim.div_ceil(2));
+        let width = half.next_multiple_of(BYTES);
+        let mut codes = Aligned::zeroed(2 * width);
+        let (side, sum) = queries.code(s, query, &mut codes);
+        codes.copy_within(half..dim, width);
+        codes[half..width].fill(0);
+        Self { side, sum, codes }
+    }
+}
+
+impl Panels {
+    fn new<S: Simd>(s: S, queries: &Queries) -> Self {
+        let (dim, lanes) = (queries.dim, queries.count.next_multiple_of(LANES));
+        let (mut scales, mut errors, mut offsets) =
             (vec![0.0; lanes], vec![0.0; lanes], vec![0; lanes]);
         let stride = dim.next_multiple_of(BYTES);
-        let mut bytes = Aligned::<u8>::zeroed(self.count * stride);
-        kernel!(s, {
-            let rows = self.units.chunks(padded(dim)).zip(bytes.chunks_mut(stride));
-            for (query, (unit, codes)) in rows.enumerate() {
-                let facts = quantize::<S, false>(s, unit, dim, S::SIGNED_LIMIT, codes);
-                scales[query] = facts.scale;
-                errors[query] = facts.fine_error + rounding_slack(dim) * (1.0 + facts.fine_error);
-                let codes = &mut codes[..unit.len()];
-                codes.iter_mut().for_each(|code| *code ^= ZERO_CODE as u8);
-                sums[query] = codes.iter().map(|&code| i32::from(code as i8)).sum();
-            }
-        });
-        let words = if in_halves { halves(&bytes, dim) } else { panels(s, &bytes, dim) };
-        let offsets = sums.iter().map(|sum| (S::UNSIGNED_BIAS - ZERO_CODE) * sum).collect();
-        Coded { scales, errors, sums, offsets, words }
+        let mut bytes = Aligned::<u8>::zeroed(queries.count * stride);
+        for (query, codes) in bytes.chunks_mut(stride).enumerate() {
+            let (side, sum) = queries.code(s, query, codes);
+            (scales[query], errors[query]) = (side.scale, side.error);
+            offsets[query] = (S::UNSIGNED_BIAS - ZERO_CODE) * sum;
+        }
+        let mut words = Aligned::zeroed(lanes * dim.div_ceil(4));
+        let groups = cast_slice::<u8, u32>(&bytes).chunks(LANES * stride / 4);
+        for (rows, panel) in groups.zip(words.chunks_mut(LANES * dim.div_ceil(4))) {
+            pack_panel(s, rows, stride / 4, panel);
+        }
+        Self { scales, errors, offsets, words }
     }
-}
-
-fn halves(bytes: &[u8], dim: usize) -> Aligned<u32> {
-    let (half, queries) = (dim.div_ceil(2), bytes.chunks(dim.next_multiple_of(BYTES)));
-    let width = half.next_multiple_of(BYTES);
-    let mut words = Aligned::zeroed(queries.len() * 2 * width / 4);
-    let outs = bytemuck::cast_slice_mut::<u32, u8>(&mut words).chunks_mut(2 * width);
-    for (codes, out) in queries.zip(outs) {
-        out[..half].copy_from_slice(&codes[..half]);
-        out[width..][..dim - half].copy_from_slice(&codes[half..dim]);
-    }
-    words
-}
-
-fn panels<S: Simd>(s: S, bytes: &[u8], dim: usize) -> Aligned<u32> {
-    let (stride, panel_len) = (dim.next_multiple_of(BYTES) / 4, dim.div_ceil(4) * LANES);
-    let groups = cast_slice::<u8, u32>(bytes).chunks(LANES * stride);
-    let mut words = Aligned::zeroed(groups.len() * panel_len);
-    for (rows, panel) in groups.zip(words.chunks_mut(panel_len)) {
-        pack_panel(s, rows, stride, panel);
-    }
-    words
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::queries::MAX_CODED_DIM;
 use super::rows::{Candidate, Rows, select};
-use super::{Batch, View, coarse, exact, fine, plain, single};
+use super::{Batch, View, bytes, exact, floats, nibbles, single};
 use crate::Result;
 use crate::simd::Simd;
 
@@ -21,8 +21,8 @@ pub struct Scanner {
     /// For each view, the blocks still to score without a filter, and the length of that pause.
     pauses: [(usize, usize); 2],
     candidates: Vec<Candidate>,
-    coarse: [coarse::Left; coarse::MAX_QUERIES],
-    fine: fine::Scratch,
+    nibbles: [nibbles::Left; nibbles::MAX_QUERIES],
+    bytes: bytes::Scratch,
     exact: exact::Scratch,
 }
 
@@ -30,7 +30,7 @@ impl Scanner {
     pub fn scan<S: Simd>(&mut self, s: S, batch: &Batch, chunk: Range<usize>) -> Result<()> {
         let mut ids = std::mem::take(&mut self.ids);
         select(chunk, batch.mask, &mut ids);
-        let longest = if batch.queries.count <= coarse::MAX_QUERIES { 1024 } else { 256 };
+        let longest = if batch.queries.count <= nibbles::MAX_QUERIES { 1024 } else { 256 };
         for view in 0..batch.views.len() {
             let mut onward = &ids[..];
             while !onward.is_empty() {
@@ -56,11 +56,11 @@ impl Scanner {
         let candidates = &mut self.candidates;
         candidates.clear();
         match &corpus.codes {
-            Some(codes) if queries <= coarse::MAX_QUERIES => {
-                coarse::filter(s, batch, codes, rows, &mut self.coarse, candidates);
+            Some(codes) if queries <= nibbles::MAX_QUERIES => {
+                nibbles::filter(s, batch, codes, rows, &mut self.nibbles, candidates);
             }
-            None if queries == 1 => plain::filter(s, batch, &corpus.vectors, rows, candidates),
-            _ => fine::filter(s, batch, corpus, rows, &mut self.fine, candidates)?,
+            None if queries == 1 => floats::filter(s, batch, &corpus.vectors, rows, candidates),
+            _ => bytes::filter(s, batch, corpus, rows, &mut self.bytes, candidates)?,
         }
         // A lone pair costs about five pairs of a tile, and either way a row must be read.
         if candidates.len() * 5 > rows.now.len() * (queries + 2) {

@@ -5,12 +5,10 @@ use super::Batch;
 use super::exact::{Scored, Scratch, score_all};
 use super::rows::Rows;
 use crate::Result;
-use crate::dot::{SAFE_SQUARES, fetching_lane_sums, scaled_lane_sums};
+use crate::dot::{AHEAD_BYTES, SAFE_SQUARES, fetching_lane_sums, scaled_lane_sums};
 use crate::simd::lanes::{Fold, first_lanes};
 use crate::simd::path::kernel;
 use crate::simd::{LANES, Simd};
-
-const AHEAD_BYTES: usize = 6144;
 
 /// Scores `rows` of `view` for the batch's only query, and keeps the best.
 #[inline(never)]

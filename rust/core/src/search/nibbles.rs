@@ -1,11 +1,11 @@
 //! The filter for a few queries, which memory bandwidth limits: it reads four bits a dimension,
 //! and the other four only for rows that those cannot rule out.
 
-use bytemuck::{cast, cast_slice};
+use bytemuck::cast;
 
 use super::Batch;
 use super::best::Best;
-use super::queries::{Side, upper_bound};
+use super::queries::{Halves, Side, upper_bound};
 use super::rows::{Candidate, Rows};
 use crate::codes::{AHEAD_ROWS, Codes, Group, Layout, Plane};
 use crate::quantize::{MIDDLE, ZERO_CODE};
@@ -41,13 +41,10 @@ pub fn filter<S: Simd>(
     left: &mut [Left; MAX_QUERIES],
     out: &mut Vec<Candidate>,
 ) {
-    let (coded, count) = (batch.queries.coded(s, true), batch.queries.count);
-    let width = size_of_val(&*coded.words) / count;
-    let queries: [_; MAX_QUERIES] = std::array::from_fn(|i| Query {
-        halves: &cast_slice::<u32, u8>(&coded.words)[i % count * width..][..width],
-        side: Side { scale: coded.scales[i], error: coded.errors[i] },
-        sum: coded.sums[i],
-        best: &batch.best[i % count],
+    let (halves, count) = (batch.queries.halves(s), batch.queries.count);
+    let queries: [_; MAX_QUERIES] = std::array::from_fn(|i| {
+        let Halves { side, sum, ref codes } = halves[i % count];
+        Query { halves: codes, side, sum, best: &batch.best[i % count] }
     });
     let queries = &queries[..count];
     kernel!(s, {
@@ -64,11 +61,11 @@ pub fn filter<S: Simd>(
     for (number, (query, left)) in (0..).zip(queries.iter().zip(left)) {
         left.products.resize(left.rows.len().next_multiple_of(LANES), 0);
         kernel!(s, {
-            for (ids, coarse) in left.rows.chunks(LANES).zip(left.products.chunks(LANES)) {
+            for (ids, high) in left.rows.chunks(LANES).zip(left.products.chunks(LANES)) {
                 let group = codes.scattered(ids, ids);
                 let low = plane_products(s, &group, Plane::Low, query.halves);
                 let offset = s.splat_i32((S::UNSIGNED_BIAS - MIDDLE) * query.sum);
-                let product = s.add_i32(s.add_i32(s.load(coarse), low), offset);
+                let product = s.add_i32(s.add_i32(s.load(high), low), offset);
                 let open = set_bits(query.reachable(s, ids, product, group.facts(s, Plane::Low)));
                 out.extend(open.map(|lane| Candidate { row: ids[lane], query: number }));
             }

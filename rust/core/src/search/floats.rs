@@ -5,12 +5,10 @@ use super::Batch;
 use super::queries::rounding_slack;
 use super::rows::{Candidate, Rows};
 use crate::Matrix;
-use crate::dot::{SAFE_SQUARES, fetching_lane_sums};
+use crate::dot::{AHEAD_BYTES, SAFE_SQUARES, fetching_lane_sums};
 use crate::simd::lanes::{Fold, first_lanes, set_bits};
 use crate::simd::path::kernel;
 use crate::simd::{LANES, Simd};
-
-const AHEAD_BYTES: usize = 6144;
 
 /// Adds to `out` every row that rounding alone cannot keep below the floor.
 #[inline(never)]

@@ -2,7 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::queries::{Coded, Side, upper_bound};
+use super::queries::{Panels, Side, upper_bound};
 use super::rows::{Candidate, Rows};
 use super::{Batch, View};
 use crate::Result;
@@ -38,14 +38,14 @@ pub fn filter<S: Simd>(
     out: &mut Vec<Candidate>,
 ) -> Result<()> {
     let (count, dim) = (batch.queries.count, batch.queries.dim);
-    let coded = batch.queries.coded(s, false);
+    let panels = batch.queries.panels(s);
     let stride = dim.next_multiple_of(BYTES) + BYTES;
     let bytes = scratch.bytes.scratch((LANES + MAX_ROWS) * stride);
     let sums = scratch.sums.scratch(count.div_ceil(LANES) * PANEL_SUMS);
     let (floors, ahead) = (&mut scratch.floors, &mut scratch.ahead);
     floors.clear();
     floors.extend(batch.best.iter().map(|best| best.floor(rows.now[0])));
-    floors.resize(coded.scales.len(), f32::INFINITY);
+    floors.resize(panels.scales.len(), f32::INFINITY);
     kernel!(s, {
         for (index, ids) in rows.now.chunks(LANES).enumerate() {
             let upcoming = rows.after(index * LANES + AHEAD_ROWS);
@@ -53,10 +53,10 @@ pub fn filter<S: Simd>(
             for top in (0..ids.len()).step_by(S::BYTE_ROWS) {
                 let words = cast_slice::<u8, u32>(&bytes[top * stride..]);
                 let words = std::array::from_fn(|i| &words[i * stride / 4..][..dim.div_ceil(4)]);
-                multiply::<S, true>(s, &words, &coded.words, ahead, cast_slice_mut(sums));
+                multiply::<S, true>(s, &words, &panels.words, ahead, cast_slice_mut(sums));
                 for (panel, sums) in sums.as_chunks().0.iter().enumerate() {
                     let first = panel * LANES;
-                    let bounds = bounds(s, coded, first, &facts, top, sums);
+                    let bounds = bounds(s, panels, first, &facts, top, sums);
                     let open = reaching(s, &bounds, s.load(&floors[first..]), count - first);
                     for (first_row, open) in [(top, open as u64), (top + 4, (open >> 64) as u64)] {
                         for bit in set_bits(open) {
@@ -79,15 +79,15 @@ pub fn filter<S: Simd>(
 #[inline(always)]
 fn bounds<S: Simd>(
     s: S,
-    coded: &Coded,
+    panels: &Panels,
     first: usize,
     facts: &Side<[f32; LANES]>,
     top: usize,
     sums: &[u32; PANEL_SUMS],
 ) -> [S::V; MAX_ROWS] {
     let query =
-        Side { scale: s.load(&coded.scales[first..]), error: s.load(&coded.errors[first..]) };
-    let offset = s.load(&coded.offsets[first..]);
+        Side { scale: s.load(&panels.scales[first..]), error: s.load(&panels.errors[first..]) };
+    let offset = s.load(&panels.offsets[first..]);
     let scales = &facts.scale[top..][..S::BYTE_ROWS];
     let errors = &facts.error[top..][..S::BYTE_ROWS];
     let mut bounds = [s.zero(); MAX_ROWS];
