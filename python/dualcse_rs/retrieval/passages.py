@@ -1,5 +1,6 @@
 """Encoded passages: the rows that are searched, in a file's batch or an index's segment."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,8 @@ from ..arrays.prepared import PreparedCorpus, export, restore
 from ..arrays.search import prepare
 from ..model import Model
 from ..text import CLEANING
-from ..text.splitting import split_passages
+from ..text.cleaning import clean
+from ..text.reading import read_passages
 
 Keys = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -79,20 +81,48 @@ class Passages:
 Part = tuple[Passages, Mask | None]
 
 
-def encode_whole(model: Model, texts: Sequence[str], cleaning: int = CLEANING) -> DualEmbeddings:
-    """Encode queries or statements: cleaned as documents are, but not split."""
-    return model.encode(texts)
+def encode_whole(
+    model: Model, texts: Sequence[str], cleaning: int = CLEANING, *, as_documents: bool = False
+) -> DualEmbeddings:
+    """Encode queries or statements: cleaned as documents are, but not split.
+
+    One with nothing to read is encoded as typed, with a warning. `as_documents` makes it zeros.
+    """
+    if cleaning == 1:
+        return model.encode(texts)
+    words = [clean(text, cleaning) for text in texts]
+    blank = [row for row, found in enumerate(words) if not found]
+    if not as_documents:
+        if blank:
+            warnings.warn(
+                f"{texts[blank[0]]!a:.60} has nothing to read, so its scores mean little. "
+                "Say it in words.",
+                stacklevel=2,
+            )
+        return model.encode([found or text for found, text in zip(words, texts, strict=True)])
+    encoded = model.encode(words)
+    explicit, implicit = encoded.explicit.copy(), encoded.implicit.copy()
+    explicit[blank] = implicit[blank] = 0
+    return DualEmbeddings(explicit, implicit, fingerprint=encoded.fingerprint)
 
 
 def encode_passages(model: Model, texts: Sequence[str], cleaning: int = CLEANING) -> Passages:
-    """Split and encode texts. Their keys are their positions."""
-    spans = split_passages(texts, model.count_tokens, model.max_tokens)
-    rows = [(key, start, end) for key, found in enumerate(spans) for start, end in found]
+    """Clean, split and encode texts. Their keys are their positions."""
     distinct: dict[str, int] = {}
-    order = [distinct.setdefault(texts[key][start:end], len(distinct)) for key, start, end in rows]
-    vectors = _unit_views(model.encode(list(distinct)), dual=model.dual)
+    rows = [
+        (key, start, end, distinct.setdefault(words, len(distinct)))
+        for key, found in enumerate(
+            read_passages(texts, model.count_tokens, model.max_tokens, cleaning)
+        )
+        for start, end, words in found or [(0, 0, "")]
+    ]
     table = np.array(rows, np.int64)
-    return Passages([view[order] for view in vectors], table[:, 0], table[:, 1:].astype(np.int32))
+    vectors = [
+        view[table[:, 3]] for view in _unit_views(model.encode(list(distinct)), dual=model.dual)
+    ]
+    for view in vectors:
+        view[table[:, 1] == table[:, 2]] = 0
+    return Passages(vectors, table[:, 0], table[:, 1:3].astype(np.int32))
 
 
 def by_text(texts: Sequence[str], passages: Passages) -> dict[str, Passages]:

@@ -1,14 +1,18 @@
-"""Splits texts into the passages that are encoded."""
+"""Splits texts as version 1 does, and makes the passages of every version fit the model."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-Span = tuple[int, int]
+from .draft import Span
+
+CountTokens = Callable[[list[str]], list[int]]
+# A text's number, a span of it, and whether to halve it, rather than drop it, if it is too long.
+Candidate = tuple[int, Span, bool]
 
 # Sarcasm and hints often span two sentences, so a text this short is also encoded whole.
-_WHOLE_TEXT_CHARACTERS = 300
+WHOLE_TEXT_CHARACTERS = 300
 # A fragment ("Wow.", "5/5") resembles too much, so it joins a neighbour.
-_FRAGMENT_CHARACTERS = 12
+FRAGMENT_CHARACTERS = 12
 _MAX_PASSAGE_CHARACTERS = 2_000
 
 _BOUNDARY = re.compile(r"""[.!?…]["'\u201d\u2019)\]]{0,3}\s+|[\u3002\uff01\uff1f]|[\r\n]\s*""")
@@ -19,16 +23,23 @@ _ABBREVIATION = re.compile(
 
 
 def split_passages(
-    texts: Sequence[str], count_tokens: Callable[[list[str]], list[int]], max_tokens: int
+    texts: Sequence[str], count_tokens: CountTokens, max_tokens: int
 ) -> list[list[Span]]:
     """Return the spans of each text's passages. They cover it, and each fits the model."""
-    passages: list[list[Span]] = [[] for _ in texts]
     pending = []
     for number, text in enumerate(texts):
         sentences = _sentences(text)
         pending += [(number, span, True) for span in sentences]
-        if len(sentences) > 1 and len(text) <= _WHOLE_TEXT_CHARACTERS:
+        if len(sentences) > 1 and len(text) <= WHOLE_TEXT_CHARACTERS:
             pending.append((number, (sentences[0][0], sentences[-1][1]), False))
+    return fit(texts, pending, count_tokens, max_tokens)
+
+
+def fit(
+    texts: Sequence[str], pending: list[Candidate], count_tokens: CountTokens, max_tokens: int
+) -> list[list[Span]]:
+    """Return each text's spans in order, halved until the model can read them whole."""
+    passages: list[list[Span]] = [[] for _ in texts]
     while pending:
         counts = count_tokens(
             [
@@ -50,11 +61,11 @@ def _sentences(text: str) -> list[Span]:
     spans: list[Span] = []
     start = 0
     for end in [*_sentence_ends(text), len(text)]:
-        first, last = _trim(text, start, end)
+        first, last = trim(text, start, end)
         start = end
         if first >= last:
             continue
-        if spans and min(last - first, spans[-1][1] - spans[-1][0]) < _FRAGMENT_CHARACTERS:
+        if spans and min(last - first, spans[-1][1] - spans[-1][0]) < FRAGMENT_CHARACTERS:
             first = spans.pop()[0]
         spans.append((first, last))
     return spans
@@ -77,9 +88,9 @@ def _halve(text: str, start: int, end: int) -> tuple[Span, Span]:
         if found >= 0:
             cut = found + len(mark)
             break
-    return _trim(text, start, cut), _trim(text, cut, end)
+    return trim(text, start, cut), trim(text, cut, end)
 
 
-def _trim(text: str, start: int, end: int) -> Span:
+def trim(text: str, start: int, end: int) -> Span:
     piece = text[start:end]
     return end - len(piece.lstrip()), start + len(piece.rstrip())

@@ -1,0 +1,200 @@
+"""Finds the sentences of a cleaned text, by its stops and its lines."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from .draft import BREAK, PAUSE, QUOTE, UNQUOTE, Span
+from .splitting import FRAGMENT_CHARACTERS, trim
+from .words import (
+    CHINESE_OR_JAPANESE,
+    CONJUNCTIONS,
+    CONTINUING,
+    LETTER,
+    OPENERS,
+    SELDOM_LAST,
+    THAI_OR_KIN,
+    UNFINISHED,
+    listed,
+)
+
+# Chinese and Japanese, Devanagari, Arabic, Urdu, Armenian, Ethiopic, Burmese, Khmer and Tibetan.
+_OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u0965\u061f\u06d4\u0589\u1362\u1367\u104b\u17d4\u0f0d"
+_CLOSERS = "\"')\\]\xbb\u300d\u300f\uff09"
+_HARD = f"{BREAK}{QUOTE}{UNQUOTE}"
+_STOP = re.compile(
+    rf"[.!?{_OTHER_STOPS}{PAUSE}]+(?:[{_CLOSERS}]{{1,3}}(?![A-Za-z]))?"
+    rf"|(?<=[{THAI_OR_KIN}])(?<![\u0e46\u0e2f]) (?=[{THAI_OR_KIN}])(?!\u0e46)"
+)
+_PARAGRAPH_END = re.compile(rf"[{_HARD}]|\n[ \t]*\n")
+# Most texts are one sentence, and have none of these before their last character.
+_ANY_BOUNDARY = re.compile(rf"[.!?\n{_OTHER_STOPS}{_HARD}{PAUSE}{THAI_OR_KIN}]")
+_ENDED = re.compile(rf"[.!?{_OTHER_STOPS}][{_CLOSERS}]{{0,3}}(?:\s|$)")
+_WORD_AFTER = re.compile(r"""\s*["'(\xbf\xa1]?([\w']{0,30})""")
+_WORD_BEFORE = re.compile(r"[\w.'/@]*")
+_DENSE = re.compile(rf"[{CHINESE_OR_JAPANESE}\uac00-\ud7a3]")
+
+_TITLES = listed("capt cf dr e.g gen gov hr i.e lt mme mr mrs ms mt prof rev sgt sra st v viz vs")
+_ABBREVIATIONS = listed(
+    "acct admin appt approx apr apt asst aug ave avg blvd bzw ca co corp ct dec dept esp est etc "
+    "excl ext feb fri ft gal govt hrs hwy inc incl jan jr jul jun lb lbs ln ltd max mg mgmt mgr "
+    "mi min mins misc ml mo mon mos nov oct oz pcs pkg pt qt qty rd sec secs sep sept sq sr tbsp "
+    "tel temp thu thur thurs tsp tue tues usw wk wks yd yr yrs"
+)
+_BEFORE_NUMBERS = listed("art ch fig mar no nos nr p pp ref rm rs sat sun ver vol wed")
+_ENDINGS = listed("com config edu gov html json net org xlsx docx local launch properties")
+# Mail programs wrap at 60 to 80 characters, and narrow columns at about half that.
+_NARROWEST_WRAP = 30
+_THAI_FRAGMENT = 25
+
+
+def sentences(text: str) -> list[Span]:
+    """Return the spans of the sentences. A fragment is joined to its neighbour."""
+    if not _ANY_BOUNDARY.search(text, 0, len(text) - 1):
+        return [trim(text, 0, len(text))]
+    ends = [stop.end() for stop in _STOP.finditer(text) if _ends_sentence(stop)]
+    if not text.isprintable():
+        ends = sorted([*ends, *_line_ends(text)])
+    spans: list[Span] = []
+    was_fragment = False
+    for start, end in pairwise([0, *ends, len(text)]):
+        start, end = trim(text, start, end)
+        if start >= end:
+            continue
+        if not LETTER.search(text, start, end):
+            if spans and spans[-1][1] == start:
+                spans[-1] = (spans[-1][0], end)
+            continue
+        is_fragment = _is_fragment(text, start, end)
+        if spans and (was_fragment or is_fragment):
+            start = spans.pop()[0]
+            is_fragment = _is_fragment(text, start, end)
+        spans.append((start, end))
+        was_fragment = is_fragment
+    return spans
+
+
+def _is_fragment(text: str, start: int, end: int) -> bool:
+    if "\u0e00" <= text[start] <= "\u0eff":
+        return end - start < _THAI_FRAGMENT
+    if end - start >= FRAGMENT_CHARACTERS:
+        return False
+    # A Chinese, Japanese or Korean character says as much as three letters.
+    return end - start + 2 * len(_DENSE.findall(text, start, end)) < FRAGMENT_CHARACTERS
+
+
+def _word_before(text: str, position: int) -> str:
+    backwards = _WORD_BEFORE.match(text[max(0, position - 30) : position].rstrip()[::-1])
+    return backwards[0][::-1] if backwards else ""
+
+
+def _word_after(text: str, position: int) -> str:
+    found = _WORD_AFTER.match(text, position, position + 80)
+    return found[1] if found else ""
+
+
+def _opens_sentence(word: str) -> bool:
+    """Tell a word that has its capital only because a sentence starts with it."""
+    is_common = word.lower() in OPENERS or word.lower() in CONJUNCTIONS
+    return is_common and word[0].isupper() and word[1:].islower() and not word.startswith("I'")
+
+
+def _ends_sentence(stop: re.Match[str]) -> bool:
+    text, (start, end) = stop.string, stop.span()
+    marks = stop[0].rstrip(_CLOSERS)
+    if end == len(text) or marks.strip(f".!?{PAUSE}"):
+        return True
+    before, after = _word_before(text, start), _word_after(text, end)
+    if not marks.strip(PAUSE):
+        is_new = after[:1].isupper() or after in OPENERS or _DENSE.match(after)
+        return bool(is_new) and before.lower() not in UNFINISHED
+    is_spaced = text[end].isspace() or PAUSE in marks
+    if marks.startswith(".."):
+        return before.lower() not in UNFINISHED or _opens_sentence(after)
+    if marks.strip(PAUSE) != ".":
+        return is_spaced or (after[:1].isalpha() and not text.startswith("=", end + len(after)))
+    if _is_abbreviation(before, after):
+        return False
+    return is_spaced or _is_glued_sentence(before, after, text[end + len(after) :][:1])
+
+
+def _is_abbreviation(before: str, after: str) -> bool:
+    word = before.lower()
+    if word in _TITLES and word not in ("st", "dr", "hr"):
+        return True
+    is_initial = len(word) == 1 and before.isupper() and before != "I"
+    is_dotted = word[-2:-1] == "." and word[-1].isalpha() and len(word) <= 7
+    if word in _TITLES or is_initial or is_dotted:
+        return not _opens_sentence(after) and (after != "I" or word == "dr")
+    if word in _BEFORE_NUMBERS:
+        return after[:1].isdigit() or (before.istitle() and len(word) == 3 and after.islower())
+    return word.lstrip("0123456789") in _ABBREVIATIONS and not after[:1].isupper()
+
+
+def _is_glued_sentence(before: str, after: str, following: str) -> bool:
+    """Tell "late.The" from "4.50", "shop.com", "os.path()" and "ann.lee@shop"."""
+    if not after[:1].isalpha() or following in ("(", "@", "/", "=") or "_" in after:
+        return False
+    if after.lower() in _ENDINGS or "@" in before or len(before) == 1:
+        return _opens_sentence(after)
+    if len(after) == 1 and following == ".":
+        return False
+    if after[0].isupper():
+        return after[1:].islower() or after in ("I", "A") or (before.isupper() and len(after) > 1)
+    is_word = len(after) > 4 and following == " " and before.isalpha()
+    return after in OPENERS or after in CONJUNCTIONS or is_word or not after[0].islower()
+
+
+def _line_ends(text: str) -> Iterator[int]:
+    start = 0
+    for end in [*(found.end() for found in _PARAGRAPH_END.finditer(text)), len(text)]:
+        paragraph = text[start:end]
+        if "\n" in paragraph:
+            lines = paragraph.split("\n")
+            position = start
+            for line, is_wrap in zip(lines, _wraps(lines), strict=False):
+                position += len(line) + 1
+                if not is_wrap:
+                    yield position
+        yield end
+        start = end
+
+
+def _wraps(lines: list[str]) -> Iterator[bool]:
+    """Tell, for each break in a paragraph, whether the sentence goes on after it."""
+    lines = [line.strip() for line in lines]
+    width = max(map(len, lines))
+    # A program breaks a line only when the next word does not fit.
+    is_full = [
+        width >= _NARROWEST_WRAP and len(line) + 1 + len(following.partition(" ")[0]) > 0.9 * width
+        for line, following in pairwise(lines)
+    ]
+    is_ended = [bool(_ENDED.search(line[-4:])) for line in lines]
+    is_wrapped = all(
+        full or ended or line[-1:] in ",:" or not following
+        for full, ended, (line, following) in zip(is_full, is_ended, pairwise(lines), strict=False)
+    )
+    # If the writer uses stops, a line without one is unfinished.
+    has_stops = any(_ENDED.search(line) for line in lines)
+    for n, (line, following) in enumerate(pairwise(lines)):
+        last, first = _word_before(line, len(line)).lower(), _word_after(following, 0)
+        is_cut = is_wrapped and is_full[n]
+        if not line or not following:
+            yield False
+        elif is_ended[n]:
+            yield True  # Its stop decides, which may be that of an abbreviation.
+        elif _opens_sentence(first):
+            yield False
+        elif last in UNFINISHED or (has_stops and is_cut and not _is_heading(lines, n, first)):
+            yield True
+        elif first in OPENERS or not first.islower():
+            yield is_cut and (last in SELDOM_LAST or line.endswith(","))
+        else:
+            is_prose = has_stops and (is_full[n] or line[0].isupper())
+            yield is_prose or first in CONTINUING or last in SELDOM_LAST or line.endswith(",")
+
+
+def _is_heading(lines: list[str], n: int, first: str) -> bool:
+    """Tell a first line, such as a review's title, that the next one does not continue."""
+    is_new = first[:1].isupper() and first != "I" and not first.startswith("I'")
+    return n == 0 and is_new and len(lines[0]) < 50

@@ -1,0 +1,81 @@
+"""The classes of characters and of English words that cleaning and splitting go by."""
+
+import re
+
+
+def listed(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Ranges, since Python's own tables differ from version to version.
+EMOJI = (
+    r"\u231a\u231b\u23e9-\u23fa\u2600-\u2775\u2794-\u27bf\u2b05-\u2b07\u2b1b\u2b1c\u2b50\u2b55"
+    r"\U0001f000-\U0001f0ff\U0001f18e-\U0001f1ff\U0001f300-\U0001faff"
+)
+CHINESE_OR_JAPANESE = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+# Thai, Lao, Burmese and Khmer put spaces between clauses, and none between words.
+THAI_OR_KIN = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+LETTER = re.compile(rf"[^\W_]|[{CHINESE_OR_JAPANESE}]")
+
+
+def _with_and_without_apostrophe(words: str) -> frozenset[str]:
+    return listed(words) | listed(words.replace("'", ""))
+
+
+DENIED_VERBS = _with_and_without_apostrophe(
+    "ain't aren't can't cannot couldn't didn't doesn't don't hadn't hasn't haven't isn't "
+    "shouldn't wasn't weren't won't wouldn't"
+)
+NEGATIONS = DENIED_VERBS | listed("barely doubt hardly neither never no nobody nor not without")
+AUXILIARIES = DENIED_VERBS | listed(
+    "am are can could did do does had has have is may might must should was were will would"
+)
+VERBS = AUXILIARIES | listed(
+    "ate became began bought broke brought came comes cost costs feel feels fell felt fit fits "
+    "forgot found gave get gets goes got keep keeps kept knew left looks lost love loves made "
+    "makes need needs paid ran runs said sat saw says seem seems sent smells spent stays takes "
+    "tastes told took went woke wore works"
+)
+PREPOSITIONS = listed(
+    "about across against among at behind between by during for from in inside into like near of "
+    "on onto per than to toward towards under upon via with within without"
+)
+DETERMINERS = listed("a an her his my our the their these this those your")
+SUBJECTS = listed("he i she they we") | (
+    _with_and_without_apostrophe("he's i'm i've it's she's that's there's they're they've we've")
+    | listed("i'd i'll it'll they'd they'll we'd we'll we're you'll you're you've")
+)
+CONJUNCTIONS = listed("also although and but however plus so then though unfortunately yet")
+# A sentence often starts with one of these, and a name seldom does.
+OPENERS = (
+    SUBJECTS
+    | DETERMINERS
+    | listed("everyone everything it nobody nothing overall please thank thanks there you")
+)
+# What follows one of these may be doubted or denied by it: "I don't think", "I can't say".
+REPORTING = listed(
+    "assume assumed believe believed claim claimed claims doubt expect expected guess hope hoped "
+    "hoping imagine mean means pretend promised said say saying says suppose sure think thinking "
+    "thinks thought wish wonder"
+)
+# A clause does not end with one of these.
+UNFINISHED = (
+    REPORTING
+    | listed(
+        "a although an and as at barely because been between but by during every from hardly he "
+        "how i i'd i'll i'm i've if into it's its my neither never nor not of onto or our "
+        "she than the their they they're unless until very we we're what when where whether "
+        "which while who whose why with without your"
+    )
+    | (AUXILIARIES - listed("am can do may"))
+)
+# And a clause may, but seldom does.
+SELDOM_LAST = (
+    PREPOSITIONS
+    | AUXILIARIES
+    | listed("after all any be before both even just no once quite really since so some such that")
+)
+# Nor does it start with one of these.
+CONTINUING = (AUXILIARIES - DENIED_VERBS - listed("do will would")) | listed(
+    "and as at because been by for from in into nor of on or than that to which who with"
+)
