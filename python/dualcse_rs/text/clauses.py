@@ -18,6 +18,7 @@ from .words import (
     DETERMINERS,
     NEGATIONS,
     OPENERS,
+    PREPOSITIONS,
     REPORTING,
     SELDOM_LAST,
     SUBJECTS,
@@ -33,7 +34,7 @@ _FEWEST_WORDS = 3
 # With no stop to go by, any few words may be a sentence. One of up to 5 is whole in some window.
 _WINDOW, _STRIDE = 8, 4
 # The most words between two marks in a sentence that has a stop, and in one that has none.
-_LONGEST_PUNCTUATED, _LONGEST_BARE = 30, 14
+_LONGEST_PUNCTUATED, _LONGEST_BARE = 36, 20
 _CHARACTERS_PER_WORD = 2
 
 _PAUSES = rf",;|\u060c\u061b\u3001\uff0c\uff1b\u2014{PAUSE}"
@@ -41,8 +42,11 @@ _PAUSE = re.compile(rf"[{_PAUSES}](?!\d)|\s(?:--?|[\u2013/])\s")
 _UNSPACED = re.compile(rf"[{CHINESE_OR_JAPANESE}{THAI_OR_KIN}]")
 _UNSPACED_CLAUSE = re.compile(rf"[^{_PAUSES}\s][^{_PAUSES}]*")
 _WORD = re.compile(r"[^\W_][\w']*")
+_STOP = re.compile(r"""[.!?]["')]*(?:$| .{,11}$)""")
 _TOKEN = re.compile(r"\S+")
 _DEPENDENT = listed("after although as because before if once since unless until when while")
+_LINKS = _DEPENDENT | REPORTING | listed("and but how or so that what where which who why")
+_IN_VERB = listed("a be been being never not so the very")
 
 
 def clauses(text: str, start: int, end: int) -> list[Span]:
@@ -54,7 +58,7 @@ def clauses(text: str, start: int, end: int) -> list[Span]:
         return []
     else:
         parts = []
-        has_stop = sentence.rstrip("\"')")[-1:] in ".!?"
+        has_stop = _STOP.search(sentence)
         for first, last in _between_pauses(sentence):
             parts.append((first, last))
             is_bare = not has_stop and last - first >= _SHORTEST_RUN_ON
@@ -80,14 +84,15 @@ def _between_pauses(sentence: str) -> Iterator[Span]:
                 continue
             if clause[0] in _DEPENDENT and len(clause) == len(before):
                 continue  # "If it leaked, I would send it back."
-            if is_long or pause[0] != ",":
+            if is_long or pause[0] in (";", PAUSE):
                 is_cut = _starts_clause(after, after[0] in CONJUNCTIONS) or (
                     len(after) >= _FEWEST_WORDS
                     and after[0] not in CONTINUING
                     and NEGATIONS.isdisjoint(before[-3:])
                 )
             else:
-                is_cut = (has_verb or len(clause) >= _FEWEST_WORDS) and _has_subject(after)
+                is_opening = not has_verb and clause[0] in PREPOSITIONS  # "On our last trip, we"
+                is_cut = not is_opening and _has_subject(after)
             if is_cut:
                 yield start, pause.start()
                 start, clause, has_verb = pause.end(), [], False
@@ -124,14 +129,17 @@ def _starts_clause(words: list[str], n: int) -> bool:
 def _unpunctuated(sentence: str, start: int, end: int) -> Iterator[Span]:
     """Cut before each likely subject, and slide a window over what is still long."""
     words = [word.strip(",.!?\"'()") for word in sentence[start:end].lower().split()]
+    # In one sentence, a linking word stands between each verb and the next.
+    verbs = sum(_is_verb(b) and not _is_verb(a) and a not in _IN_VERB for a, b in pairwise(words))
+    is_run_on = len(words) > _LONGEST_BARE or verbs > 1 + sum(word in _LINKS for word in words)
     cuts = [0]
     for n in range(_FEWEST_WORDS, len(words) - _FEWEST_WORDS + 1):
         if words[n] in OPENERS and _starts_clause(words, n):
-            cut = n - (words[n - 1] in CONJUNCTIONS and len(words) > _LONGEST_BARE)
+            cut = n - (words[n - 1] in CONJUNCTIONS and is_run_on)
             if cut - cuts[-1] >= _FEWEST_WORDS and _may_end(words, cut):
                 cuts.append(cut)
     ranges = list(pairwise([*cuts, len(words)])) if len(cuts) > 1 else []
-    if len(words) > _LONGEST_BARE:
+    if is_run_on:
         for first, last in pairwise([*cuts, len(words)]):
             if last - first > _WINDOW + 1:
                 starts = [*range(first, last - _WINDOW, _STRIDE), last - _WINDOW]
