@@ -1,4 +1,4 @@
-"""The model that ships, on ONNX Runtime."""
+"""The model that ships."""
 
 import multiprocessing
 import subprocess
@@ -111,14 +111,13 @@ def test_a_forked_child_can_encode(model):
     assert child.exitcode == 0
 
 
-def test_it_runs_without_torch_and_names_the_extra_when_torch_is_needed(backbones):
+def test_it_and_a_hub_model_run_without_torch_or_onnx_runtime(backbones):
     program = f"""
 import sys
-sys.modules["torch"] = sys.modules["transformers"] = None
+sys.modules["torch"] = sys.modules["transformers"] = sys.modules["onnxruntime"] = None
 import dualcse_rs as dc
 print(len(dc.load().encode(["a", "b"])))
-dc.load({str(backbones["bert"])!r})
+print(dc.load({str(backbones["bert"])!r}).fingerprint)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout.split() == ["2"]
-    assert "dualcse-rs[train]" in done.stderr
+    assert done.stdout.split() == ["2", dc.load(backbones["bert"]).fingerprint], done.stderr

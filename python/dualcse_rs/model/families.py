@@ -1,4 +1,4 @@
-"""The families of transformers that the Rust core runs: their settings, and their tensors' names."""
+"""The families of transformers that the Rust core runs: their settings and tensors' names."""
 
 import math
 from dataclasses import dataclass, replace
@@ -66,6 +66,8 @@ FAMILIES = {
     ),
 }
 
+MAX_LAYERS = 128
+
 WORDS = "embeddings.word_embeddings"
 POSITIONS = "embeddings.position_embeddings"
 TOKEN_TYPES = "embeddings.token_type_embeddings"
@@ -116,7 +118,7 @@ class Backbone(msgspec.Struct, frozen=True):
     vocab_size: Annotated[int, msgspec.Meta(gt=0, le=1 << 22)] = 30522
     hidden_size: Annotated[int, msgspec.Meta(gt=0, le=8192)] = 768
     intermediate_size: Annotated[int, msgspec.Meta(gt=0, le=32768)] = 3072
-    num_hidden_layers: Annotated[int, msgspec.Meta(ge=0, le=128)] = 12
+    num_hidden_layers: Annotated[int, msgspec.Meta(ge=0, le=MAX_LAYERS)] = 12
     num_attention_heads: Annotated[int, msgspec.Meta(gt=0, le=8192)] = 12
     max_position_embeddings: Annotated[int, msgspec.Meta(gt=0, le=65536)] = 512
     type_vocab_size: Annotated[int, msgspec.Meta(ge=0, le=256)] = 2

@@ -1,6 +1,7 @@
 """The stored form of a model: a folder of four files, described in docs/model-format.md."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -58,6 +59,18 @@ def read_small(path: Path) -> bytes:
     """Read any of a model's files but its weights."""
     check_size([path], MAX_JSON_BYTES)
     return path.read_bytes()
+
+
+def read_json(path: Path, kind: Any = dict[str, Any]) -> Any:
+    """Read a file of somebody else's settings, which is empty if it is missing."""
+    if not path.exists():
+        return kind()
+    stored = read_small(path)
+    try:
+        # Python wrote these, and may have written Infinity.
+        return msgspec.convert(json.loads(stored), kind)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise damaged(path, error) from error
 
 
 def read_spec(folder: Path) -> Spec:

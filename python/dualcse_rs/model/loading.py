@@ -23,8 +23,9 @@ _HUB_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model", "model*.safetensor
 def load(source: str | PathLike[str] | None = None) -> Model:
     """Load the bundled model, a model folder, or a model on the Hugging Face Hub.
 
-    The bundled model (also named "bundled") and ONNX exports run on the base install; all others
-    need the `train` extra. A single-vector model loads with both views equal.
+    The bundled model is also named "bundled". BERT, RoBERTa, XLM-R, DistilBERT, MPNet and any ONNX
+    export run in the base install; other families need the `train` extra. A single-vector model
+    loads with both views equal.
     """
     if not isinstance(source, str | PathLike | None):
         raise TypeError(f"source must be a folder or a model's name, not {type(source).__name__}.")
@@ -33,12 +34,15 @@ def load(source: str | PathLike[str] | None = None) -> Model:
     if (folder / SPEC_FILE).exists():
         return _open(name, folder)
 
-    require_torch()
-    from .pretrained import from_pretrained
+    from .hub import convert
 
     converted = Path(tempfile.mkdtemp(prefix="dualcse-"))
     try:
-        from_pretrained(folder).save(converted)
+        if not convert(folder, converted):
+            require_torch()
+            from .pretrained import from_pretrained
+
+            from_pretrained(folder).save(converted)
         model = _open(name, converted)
     except BaseException:
         shutil.rmtree(converted)

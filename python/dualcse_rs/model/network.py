@@ -1,5 +1,6 @@
 """A model in PyTorch: its encoder, tokenizer and settings, kept and saved together."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,12 @@ from torch import Tensor, nn
 
 from ..arrays.embeddings import DualEmbeddings
 from .encoders import ENCODERS, Encoder
+from .families import MAX_LAYERS
 from .folder import WEIGHTS_FILE, Spec, damaged, read_spec, write_spec
 from .int8 import dequantized
 from .packing import PackedTexts, groups_of
 from .tokens import TextTokenizer
+from .weights import Weights
 
 # On a CPU, the states of a small group stay in the cache.
 _TOKENS_PER_GROUP = {"cpu": 1024, "cuda": 32768}
@@ -38,6 +41,26 @@ def build_backbone(config: dict[str, Any]) -> nn.Module:
     return backbone
 
 
+def check_fits(config: dict[str, Any], files: list[Path]) -> None:
+    """Refuse settings that ask for far more weights than there are, before making room for them."""
+    stored = sum(math.prod(place.shape) for place in Weights(files).places.values())
+    try:
+        settings = transformers.AutoConfig.for_model(**config)
+        if getattr(settings, "num_hidden_layers", 0) > MAX_LAYERS:
+            raise ValueError(f"there are more than {MAX_LAYERS} layers")
+        with torch.device("meta"):
+            wanted = sum(weight.numel() for weight in build_backbone(config).parameters())
+    # transformers checks its settings with errors of many kinds.
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise ValueError(
+            f"The settings in {files[0].parent} are not those of a transformer that can be built "
+            f"({cause}). Choose a BERT- or RoBERTa-style encoder."
+        ) from error
+    if wanted > 2 * stored:
+        raise damaged(files[0], f"it has {stored:,} weights, and its settings ask for {wanted:,}")
+
+
 @dataclass
 class Network:
     spec: Spec
@@ -47,6 +70,7 @@ class Network:
     @classmethod
     def open(cls, folder: Path) -> "Network":
         spec = read_spec(folder)
+        check_fits(spec.backbone, [folder / WEIGHTS_FILE])
         encoder = ENCODERS[spec.encoder](build_backbone(spec.backbone), spec)
         try:
             encoder.load_state_dict(dequantized(load_file(folder / WEIGHTS_FILE)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Set
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 
@@ -37,6 +38,14 @@ def checked_texts(texts: str | Iterable[str]) -> list[str]:
                 "Read the text again with its right encoding."
             ) from error
     return listed
+
+
+def open_tokenizer(folder: Path) -> Tokenizer:
+    stored = read_small(folder / TOKENIZER_FILE)
+    try:
+        return Tokenizer.from_buffer(stored)
+    except ValueError as error:
+        raise damaged(folder / TOKENIZER_FILE, error) from error
 
 
 class _Words(dict[str, list[int]]):
@@ -85,15 +94,16 @@ class TextTokenizer:
         self._words = _Words(tokenizer) if _Words.suits(tokenizer) else None
         self.max_tokens = max_tokens
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_tokenizer": self._tokenizer, "max_tokens": self.max_tokens}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickled tokenizer forgets how it treats special tokens.
+        TextTokenizer.__init__(self, state["_tokenizer"], state["max_tokens"])
+
     @classmethod
     def open(cls, folder: Path, max_tokens: int) -> "TextTokenizer":
-        path = folder / TOKENIZER_FILE
-        stored = read_small(path)
-        try:
-            return cls(Tokenizer.from_buffer(stored), max_tokens)
-        # The library's errors are plain Exceptions.
-        except Exception as error:
-            raise damaged(path, error) from error
+        return cls(open_tokenizer(folder), max_tokens)
 
     def save(self, folder: Path) -> None:
         self._tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)

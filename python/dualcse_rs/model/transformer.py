@@ -1,5 +1,6 @@
 """Runs a model in the Rust core: hands it the weights, in int8 where that changes little."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -259,7 +260,7 @@ class CoreRunner:
     def __init__(
         self, folder: Path, spec: Spec, backbone: Backbone, tokenizer: TextTokenizer
     ) -> None:
-        self._dim = spec.dim
+        self._dim, self._folder, self._settings = spec.dim, folder, (spec, backbone, tokenizer)
         self._suffixes = list(spec.view_tokens or []) if spec.encoder == "cross" else [[]]
         max_tokens = spec.max_tokens + max(map(len, self._suffixes), default=0)
         is_known = all(0 <= token < backbone.vocab_size for token in chain(*self._suffixes))
@@ -281,6 +282,9 @@ class CoreRunner:
         sources = [Source(weights, backbone, head, prefix) for prefix in prefixes]
         self.transformers = [source.open(max_tokens, samples, self._agree) for source in sources]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, ((self._folder / WEIGHTS_FILE).read_bytes(), *self._settings)
+
     def __call__(self, token_ids: Sequence[list[int]]) -> Floats:
         texts, count = self._with_suffixes(token_ids), len(token_ids)
         results = np.hstack([transformer.run(texts) for transformer in self.transformers])
@@ -293,3 +297,9 @@ class CoreRunner:
     def _agree(self, rounded: Floats, exact: Floats) -> bool:
         cosines = (rounded * exact).reshape(-1, self._dim).sum(1)
         return bool(cosines.mean() >= _INT8_COSINES[0] and cosines.min() >= _INT8_COSINES[1])
+
+
+def _unpickled(weights: bytes, *settings: Any) -> CoreRunner:
+    with tempfile.TemporaryDirectory(prefix="dualcse-") as folder:
+        Path(folder, WEIGHTS_FILE).write_bytes(weights)
+        return CoreRunner(Path(folder), *settings)
