@@ -1,0 +1,396 @@
+"""The documents being tagged, in one selection or across shards, and a sample that stands for all.
+
+Every statistic comes from the sample, which a hash of the ids picks. Shards only look documents up
+and apply rules, so how the documents are divided cannot change a score.
+"""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...arrays.checks import Floats
+from ...files.document import Document
+from ...retrieval.passages import Passages, encode_passages, join
+from ...retrieval.ranking import LOWEST, best_rows
+from ...retrieval.selection import Selection
+from ...retrieval.words import stems
+from ..display import spelled_out
+from .rule import Columns, Rule, Scorer, Words, inner
+
+_SAMPLE_DOCUMENTS, _SAMPLE_ROWS = 2048, 12_000
+_LOOK_UPS = 512
+_ROWS_AT_ONCE, _RULES_AT_ONCE = 1 << 16, 16
+_KEPT_STEMS = 512
+# Added to each variance, in units of an even share of a unit vector's.
+_RIDGE = 0.75
+
+
+_STOP_WORDS = """a about above after again all also am an and any are as at be because been before
+being but by can cannot could did do does doing for from had has have having he her here hers him
+his how i if in into is it its just me more most much my no nor not of off on once only or other our
+out over own s same she should so some such t than that the their them then there these they this
+those through to too under until up very was we were what when where which while who why will with
+would you your"""
+
+
+@cache
+def stop_stems() -> frozenset[str]:
+    return frozenset(stems([_STOP_WORDS])[0])
+
+
+class Item(NamedTuple):
+    """A document with its vectors and the stems of its words."""
+
+    document: Document
+    passages: Passages
+    stems: list[str]
+
+
+class Batch:
+    """Some documents in memory. There must be one."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self.items = items
+        self.passages = join([item.passages for item in items])
+        self.counts = [Counter(item.stems) for item in items]
+        self.holders: dict[str, list[int]] = {}
+        for number, counts in enumerate(self.counts):
+            for stem in counts:
+                self.holders.setdefault(stem, []).append(number)
+        holders, by_document = self.holders, self.counts
+
+        def places(stem: str) -> tuple[Columns, NDArray[Any]]:
+            found = holders.get(stem, [])
+            return np.array(found, np.intp), np.array([by_document[n][stem] for n in found])
+
+        self.words = Words(np.array([len(item.stems) for item in items]), places)
+
+    def best(self, scores: Floats) -> tuple[Columns, Floats]:
+        """Return each document's best row and its score, given the scores of all rows."""
+        rows = best_rows(self.passages, scores)
+        return rows, scores[rows]
+
+    def score(self, rule: Rule) -> tuple[Columns, Floats]:
+        """Return each document's best row and its score."""
+        return self.best(
+            Scorer([rule], self.words)(self.passages.vectors, self.passages.documents)[0]
+        )
+
+
+class About(NamedTuple):
+    """What all shards agree on."""
+
+    fingerprint: str
+    dim: int
+    threshold: float | None
+    cleaning: int
+    origin: str
+
+
+def text_key(text: str) -> str:
+    """Return what is left of a text after a trip through an export and a spreadsheet."""
+    return " ".join(spelled_out(text.replace("\r", " ")).split()).lstrip("' ")
+
+
+class Shard:
+    """What tagging asks of one selection. Arguments and results can cross processes.
+
+    A document is named by its column: its position in the selection.
+    """
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._keys = selection, selection.keys
+        self._parts = [
+            (passages, mask) for passages, mask in selection.all_parts() if len(passages)
+        ]
+        self._firsts = np.array([passages.documents[0] for passages, _ in self._parts], np.int64)
+
+    def about(self) -> About:
+        selection, model = self._selection, self._selection.model
+        source = selection.source
+        # Reports get passed around, so they name no folders.
+        name, named = Path(source.name).absolute().name, Path(source.model_name).name
+        origin = f"{name}{selection.filter}. Model: {named}."
+        return About(model.fingerprint, model.dim, model.threshold, selection.cleaning, origin)
+
+    def ids(self) -> list[str]:
+        return self._selection.ids()
+
+    def fields(self) -> list[str]:
+        return self._selection.fields()
+
+    def values(self, field: str) -> list[Any]:
+        return self._selection.values(field)
+
+    def encode(self, statements: Sequence[str]) -> Floats:
+        """Encode one at a time, so that not even rounding depends on the others."""
+        return np.array([self._selection.encode([text]).explicit[0] for text in statements])
+
+    def embed(self, texts: Sequence[str]) -> list[Passages]:
+        """Encode texts that are not among the documents, as if they were."""
+        passages = encode_passages(self._selection.model, texts, self._selection.cleaning)
+        return [passages.take(passages.rows_of(key)) for key in range(len(texts))]
+
+    def look_up(self, columns: Columns) -> list[tuple[Document, Passages] | None]:
+        """Return documents with their passages, or None for one that has since been removed."""
+        keys = self._keys[columns]
+        found: list[tuple[Document, Passages] | None] = []
+        homes = np.searchsorted(self._firsts, keys, side="right") - 1
+        for key, home, document in zip(keys, homes, self._selection.documents(keys), strict=True):
+            passages = self._parts[home][0]
+            found.append(document and (document, passages.take(passages.rows_of(key))))
+        return found
+
+    def find(self, text_keys: Collection[str]) -> list[tuple[int, str]]:
+        """Return the column and the key of each document whose text is among some."""
+        chunks = (self._keys[n : n + _LOOK_UPS] for n in range(0, len(self._keys), _LOOK_UPS))
+        documents = enumerate(chain.from_iterable(map(self._selection.documents, chunks)))
+        keyed = ((column, text_key(found.text)) for column, found in documents if found)
+        return [(column, key) for column, key in keyed if key in text_keys]
+
+    def score(self, rules: Sequence[Rule]) -> Floats:
+        """Return (rules, documents) scores, with minus infinity where there is nothing to read."""
+        scores = np.full((len(rules), len(self._keys)), -np.inf, np.float32)
+        for first in range(0, len(rules), _RULES_AT_ONCE):
+            some = slice(first, first + _RULES_AT_ONCE)
+            scorer = Scorer(rules[some], self._words)
+            for passages, rows, kept, owners, starts in self._runs:
+                found = scorer([view[rows] for view in passages.vectors], owners)
+                if kept is not None:
+                    found[:, ~kept] = -np.inf
+                columns = owners[starts]
+                for row, by_passage in zip(scores[some], found, strict=True):
+                    row[columns] = np.maximum(row[columns], np.maximum.reduceat(by_passage, starts))
+        return scores
+
+    @cached_property
+    def _runs(self) -> list["_Run"]:
+        """Divide the rows into runs. Where most are masked out, the others are gathered."""
+        runs = []
+        for passages, selected in self._parts:
+            mask = passages.readable(selected)
+            for start in range(0, len(passages), _ROWS_AT_ONCE):
+                run = slice(start, start + _ROWS_AT_ONCE)
+                rows: slice | Columns = run
+                kept = None if mask is None or mask[run].all() else mask[run]
+                if kept is not None and kept.mean() < 0.5:
+                    rows, kept = start + np.flatnonzero(kept), None
+                if len(keys := passages.documents[rows]):
+                    owners = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+                    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+                    runs.append(_Run(passages, rows, kept, owners, starts))
+        return runs
+
+    @cached_property
+    def _words(self) -> Words:
+        selection, keys = self._selection, self._keys
+
+        @lru_cache(_KEPT_STEMS)
+        def places(stem: str) -> tuple[Columns, NDArray[Any]]:
+            found, counts = selection.word_counts(stem)
+            return np.searchsorted(keys, found), counts.astype(np.float32)
+
+        return Words(selection.lengths().astype(np.float32), places)
+
+
+class _Run(NamedTuple):
+    passages: Passages
+    rows: slice | Columns
+    kept: NDArray[np.bool_] | None
+    owners: Columns
+    starts: Columns
+
+
+class Shards(Protocol):
+    """Calls a method of `Shard` wherever the shards run. They hold the documents in order."""
+
+    def one(self, shard: int, method: str, *arguments: object) -> Any: ...
+    def each(self, method: str, *arguments: object) -> list[Any]: ...
+
+
+class _Alone:
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+
+    def one(self, shard: int, method: str, *arguments: object) -> Any:
+        return getattr(self._shard, method)(*arguments)
+
+    def each(self, method: str, *arguments: object) -> list[Any]:
+        return [self.one(0, method, *arguments)]
+
+
+class Census:
+    """The ids of all documents, and the hashes that order them wherever chance has a say."""
+
+    def __init__(self, by_shard: Sequence[list[str]]) -> None:
+        self.ids = list(chain.from_iterable(by_shard))
+        self.ends = np.cumsum([len(ids) for ids in by_shard])
+        hashes = np.fromiter(map(zlib.crc32, map(str.encode, self.ids)), np.uint64, len(self.ids))
+        # A checksum of running numbers has patterns, which SplitMix64's last steps take out.
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            hashes = (hashes ^ hashes >> np.uint64(shift)) * np.uint64(factor)
+        self.hashes = hashes ^ hashes >> np.uint64(31)
+        # The letter keeps a spreadsheet from taking it for a number.
+        self.digest = f"s{int(self.hashes.sum()) >> 24:010x}"
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return dict(zip(self.ids, range(len(self.ids)), strict=True))
+
+
+class Sample:
+    """How the vectors and the words of a collection are spread."""
+
+    def __init__(self, items: Sequence[Item], dim: int) -> None:
+        self.batch = Batch(items) if items else None
+        self.size = len(items)
+        self.usual_length = max(sum(len(item.stems) for item in items) / max(self.size, 1), 1.0)
+        self._holders = self.batch.holders if self.batch else {}
+        vectors = self.batch.passages.vectors[-1] if self.batch else np.zeros((1, dim), np.float32)
+        self.mean: Floats = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = np.ascontiguousarray((vectors - self.mean).T)
+        variances, self._axes = np.linalg.eigh(inner(centred, centred) / len(vectors))
+        self._variances = variances.clip(0)
+        self._widened = self._variances + _RIDGE / dim
+
+    def holders(self, stem: str) -> int:
+        """Count the sampled documents that have a stem."""
+        return len(self._holders.get(stem, ()))
+
+    def rarity(self, stem: str) -> float:
+        """Return BM25's inverse document frequency."""
+        return math.log((self.size + 1) / (self.holders(stem) + 0.5))
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """The symmetric matrix that evens out the variances."""
+        return inner(self._axes * self._widened**-0.5, self._axes)
+
+    @cached_property
+    def softening(self) -> Floats:
+        """The one that goes half as far, and leaves a centred vector about one long."""
+        scales = self._widened**-0.25
+        usual = max(float(self._variances @ scales**2), 1.0)
+        return inner(self._axes * scales / math.sqrt(usual), self._axes)
+
+    @cached_property
+    def usual_weight(self) -> float:
+        """The usual length of a document's vector of words, each weighed by its rarity."""
+        shared = (stem for stem in self._holders if self.is_telling(stem))
+        total = sum(self.holders(stem) * self.rarity(stem) ** 2 for stem in shared)
+        return max(math.sqrt(total / max(self.size, 1)), 1.0)
+
+    def is_telling(self, stem: str) -> bool:
+        """Whether a stem can say something about other documents than the one it was seen in."""
+        return self.holders(stem) > 1 and stem not in stop_stems()
+
+
+_surveys: WeakKeyDictionary[Selection, tuple[Census, Sample]] = WeakKeyDictionary()
+
+
+class Corpus:
+    """The documents of all shards, side by side."""
+
+    def __init__(self, shards: Shards, survey: tuple[Census, Sample] | None = None) -> None:
+        self._shards = shards
+        self.about: About = shards.one(0, "about")
+        self.census = survey[0] if survey else Census(shards.each("ids"))
+        self.sample = survey[1] if survey else Sample(self._draw(), self.about.dim)
+
+    @classmethod
+    def of(cls, documents: "Selection | Corpus") -> "Corpus":
+        """Return a selection as a corpus. It is surveyed once."""
+        if isinstance(documents, Corpus):
+            return documents
+        corpus = cls(_Alone(Shard(documents)), _surveys.get(documents))
+        _surveys[documents] = corpus.census, corpus.sample
+        return corpus
+
+    def __len__(self) -> int:
+        return len(self.census.ids)
+
+    def _draw(self) -> list[Item]:
+        drawn: list[Item] = []
+        rows = 0
+        for _, item in self.items(smallest(self.census.hashes, _SAMPLE_DOCUMENTS)):
+            if not len(item.passages.blank):
+                drawn.append(item)
+                rows += len(item.passages)
+            if rows > _SAMPLE_ROWS:
+                break
+        return drawn
+
+    def items(self, columns: Iterable[int]) -> Iterator[tuple[int, Item]]:
+        """Yield documents with their columns, in the order given, but for any since removed."""
+        wanted = np.fromiter(columns, np.intp)
+        ends = self.census.ends
+        for first in range(0, len(wanted), _LOOK_UPS):
+            some = wanted[first : first + _LOOK_UPS]
+            homes = np.searchsorted(ends, some, side="right")
+            found = {}
+            for home in np.unique(homes).tolist():
+                own = some[homes == home]
+                answers = self._shards.one(home, "look_up", own - (ends[home - 1] if home else 0))
+                found.update(zip(own.tolist(), answers, strict=True))
+            present = [column for column in some.tolist() if found[column]]
+            yield from zip(present, self._with_stems([found[c] for c in present]), strict=True)
+
+    def strangers(self, texts: Sequence[str]) -> list[Item]:
+        """Return texts that are not among the documents, as if they were."""
+        encoded = self._shards.one(0, "embed", texts) if texts else []
+        documents = [Document("", text, {}) for text in texts]
+        return self._with_stems(list(zip(documents, encoded, strict=True)))
+
+    def _with_stems(self, pairs: Sequence[tuple[Document, Passages]]) -> list[Item]:
+        found = stems([document.text for document, _ in pairs], self.about.cleaning)
+        return [Item(*pair, words) for pair, words in zip(pairs, found, strict=True)]
+
+    def find(self, text_keys: set[str]) -> dict[str, list[int]]:
+        """Return the columns of the documents with each of some texts."""
+        columns: dict[str, list[int]] = {}
+        firsts = [0, *self.census.ends.tolist()]
+        for first, found in zip(firsts, self._shards.each("find", text_keys), strict=False):
+            for column, key in found:
+                columns.setdefault(key, []).append(first + column)
+        return columns
+
+    def encode(self, statements: Sequence[str]) -> Floats:
+        vectors: Floats = self._shards.one(0, "encode", statements)
+        return vectors
+
+    def score(self, rules: Sequence[Rule]) -> Floats:
+        """Return (rules, documents) scores, with minus infinity where there is nothing to read."""
+        parts = self._shards.each("score", rules)
+        scores: Floats = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        return scores
+
+    def fields(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self._shards.each("fields"))))
+
+    def values(self, field: str) -> list[Any]:
+        return list(chain.from_iterable(self._shards.each("values", field)))
+
+
+def smallest(values: NDArray[Any], count: int, ties: NDArray[Any] | None = None) -> Columns:
+    """Return the positions of the `count` smallest values, smallest first."""
+    among = np.arange(len(values))
+    if count < len(values):
+        among = np.flatnonzero(values <= np.partition(values, count)[count])
+    keys = (values[among],) if ties is None else (ties[among], values[among])
+    return among[np.lexsort(keys)[:count]]
+
+
+def finite(scores: Floats) -> Floats:
+    """Give the texts with nothing to read a score under all others of their statement."""
+    is_read = np.isfinite(scores)
+    lowest = scores.min(axis=-1, keepdims=True, where=is_read, initial=0)
+    return np.where(is_read, scores, np.minimum(lowest - 0.01, LOWEST)).astype(np.float32)

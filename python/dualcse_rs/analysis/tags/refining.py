@@ -1,0 +1,82 @@
+"""Makes a statement's rule with no labels: the collection refines its vector and adds words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays.checks import Floats
+from ...arrays.similarity import cosine_matrix
+from ...retrieval.words import stems
+from .corpus import Batch, Corpus, Sample, smallest, stop_stems
+from .rule import Rule
+
+# From plain cosines at the first number of documents to the refined score at the second.
+_FEW, _ENOUGH = 30, 300
+# For a model that was saved without a threshold.
+_PLAIN_CUT = 0.5
+_OWN_WORDS = 0.2
+# Feedback comes from the best documents, but only by as much as they score above the floor. With
+# `_HALF_SUPPORT` of that in all it has half its strength, and with none it has none.
+_BEST, _FLOOR, _HALF_SUPPORT = 45, 0.4, 0.3
+_VECTOR_FEEDBACK, _WORD_FEEDBACK, _ADDED_WORDS = 1.5, 0.06, 10
+# The cut lies one standard deviation of the scores above this.
+_CUT = 0.355
+
+
+def unaided_rules(corpus: Corpus, statements: Sequence[str]) -> list[Rule]:
+    """Return each statement's rule, which does not depend on the other statements."""
+    if not statements:
+        return []
+    words = stems(statements, corpus.about.cleaning)
+    return [refine(corpus, *pair) for pair in zip(corpus.encode(statements), words, strict=True)]
+
+
+def plain_cut(corpus: Corpus) -> float:
+    """Return the plain cosine above which the model takes a text to entail a statement."""
+    return _PLAIN_CUT if corpus.about.threshold is None else corpus.about.threshold
+
+
+def refine(corpus: Corpus, vector: Floats, words: Sequence[str]) -> Rule:
+    """Return the rule for a statement's vector and stems."""
+    sample = corpus.sample
+    rarities = {stem: sample.rarity(stem) for stem in words if stem not in stop_stems()}
+    own = {stem: rarity / sum(rarities.values()) for stem, rarity in rarities.items()}
+    rule = Rule(vector, vector, 0.0, plain_cut(corpus), sample.usual_length, own_words=own)
+    trust = min((len(corpus) - _FEW) / (_ENOUGH - _FEW), 1.0)
+    if trust <= 0 or sample.batch is None:
+        return rule
+    weights = {stem: _OWN_WORDS * share for stem, share in own.items()}
+    whitened = replace(rule, trust=1.0, refined=_unit(sample.whitening @ vector), words=weights)
+    refined = _with_feedback(whitened, sample, sample.batch)
+    cut = _CUT + float(sample.batch.score(refined)[1].std())
+    return replace(refined, trust=trust, cut=trust * cut + (1 - trust) * rule.cut)
+
+
+def _with_feedback(rule: Rule, sample: Sample, batch: Batch) -> Rule:
+    """Move a rule towards the documents that it scores highest."""
+    vectors = batch.passages.vectors[-1]
+    rows, scores = batch.best(cosine_matrix(vectors, rule.refined[None])[:, 0])
+    scores = scores + batch.words.weigh(rule.words, rule.usual_length)
+    best = smallest(-scores, _BEST)
+    excess = (scores[best] - max(scores[best[-1]], _FLOOR)).clip(0)
+    if not (total := float(excess.sum())):
+        return rule
+    shares, support = excess / total, total / (total + _HALF_SUPPORT)
+    pull = _unit(sample.whitening @ (shares @ vectors[rows[best]] - sample.mean))
+
+    held: Counter[str] = Counter()
+    for number, share in zip(best.tolist(), shares.tolist(), strict=True):
+        held.update(dict.fromkeys(filter(sample.is_telling, batch.counts[number]), share))
+    surplus = {s: (held[s] - sample.holders(s) / sample.size) * sample.rarity(s) for s in held}
+    words = dict(rule.words)
+    for stem in sorted(surplus, key=surplus.__getitem__, reverse=True)[:_ADDED_WORDS]:
+        if surplus[stem] > 0:
+            words[stem] = words.get(stem, 0) + _WORD_FEEDBACK * support * surplus[stem]
+    refined = _unit(rule.refined + _VECTOR_FEEDBACK * support * pull)
+    return replace(rule, refined=refined, words=words)
+
+
+def _unit(vector: Floats) -> Floats:
+    return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
