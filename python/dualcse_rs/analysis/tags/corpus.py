@@ -131,8 +131,10 @@ class Shard:
     def values(self, field: str) -> list[Any]:
         return self._selection.values(field)
 
-    def encode(self, statements: Sequence[str]) -> Floats:
-        """Encode one at a time, so that not even rounding depends on the others."""
+    def encode(self, statements: Sequence[str], together: bool) -> Floats:
+        """Unless `together`, not even the rounding of a vector depends on the other statements."""
+        if together:
+            return self._selection.encode(statements).explicit
         return np.array([self._selection.encode([text]).explicit[0] for text in statements])
 
     def embed(self, texts: Sequence[str]) -> list[Passages]:
@@ -258,9 +260,9 @@ class Sample:
         vectors = self.batch.passages.vectors[-1] if self.batch else np.zeros((1, dim), np.float32)
         self.mean: Floats = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = np.ascontiguousarray((vectors - self.mean).T)
-        variances, self._axes = np.linalg.eigh(inner(centred, centred) / len(vectors))
-        self._variances = variances.clip(0)
-        self._widened = self._variances + _RIDGE / dim
+        variances, self.axes = np.linalg.eigh(inner(centred, centred) / len(vectors))
+        self.variances = variances.clip(0)
+        self._widened = self.variances + _RIDGE / dim
 
     def holders(self, stem: str) -> int:
         """Count the sampled documents that have a stem."""
@@ -273,14 +275,14 @@ class Sample:
     @cached_property
     def whitening(self) -> Floats:
         """The symmetric matrix that evens out the variances."""
-        return inner(self._axes * self._widened**-0.5, self._axes)
+        return inner(self.axes * self._widened**-0.5, self.axes)
 
     @cached_property
     def softening(self) -> Floats:
         """The one that goes half as far, and leaves a centred vector about one long."""
         scales = self._widened**-0.25
-        usual = max(float(self._variances @ scales**2), 1.0)
-        return inner(self._axes * scales / math.sqrt(usual), self._axes)
+        usual = max(float(self.variances @ scales**2), 1.0)
+        return inner(self.axes * scales / math.sqrt(usual), self.axes)
 
     @cached_property
     def usual_weight(self) -> float:
@@ -304,7 +306,7 @@ class Corpus:
         self._shards = shards
         self.about: About = shards.one(0, "about")
         self.census = survey[0] if survey else Census(shards.each("ids"))
-        self.sample = survey[1] if survey else Sample(self._draw(), self.about.dim)
+        self.sample = survey[1] if survey else Sample(self.draw(), self.about.dim)
 
     @classmethod
     def of(cls, documents: "Selection | Corpus") -> "Corpus":
@@ -318,10 +320,12 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.census.ids)
 
-    def _draw(self) -> list[Item]:
+    def draw(self, among: Columns | None = None, documents: int = _SAMPLE_DOCUMENTS) -> list[Item]:
+        """Return the readable ones of the first `documents` by hash: fewer if they are long."""
+        among = np.arange(len(self)) if among is None else among
         drawn: list[Item] = []
         rows = 0
-        for _, item in self.items(smallest(self.census.hashes, _SAMPLE_DOCUMENTS)):
+        for _, item in self.items(among[smallest(self.census.hashes[among], documents)]):
             if not len(item.passages.blank):
                 drawn.append(item)
                 rows += len(item.passages)
@@ -351,7 +355,7 @@ class Corpus:
         return self._with_stems(list(zip(documents, encoded, strict=True)))
 
     def _with_stems(self, pairs: Sequence[tuple[Document, Passages]]) -> list[Item]:
-        found = stems([document.text for document, _ in pairs], self.about.cleaning)
+        found = stems([document.text for document, _ in pairs])
         return [Item(*pair, words) for pair, words in zip(pairs, found, strict=True)]
 
     def find(self, text_keys: set[str]) -> dict[str, list[int]]:
@@ -363,8 +367,8 @@ class Corpus:
                 columns.setdefault(key, []).append(first + column)
         return columns
 
-    def encode(self, statements: Sequence[str]) -> Floats:
-        vectors: Floats = self._shards.one(0, "encode", statements)
+    def encode(self, statements: Sequence[str], together: bool = False) -> Floats:
+        vectors: Floats = self._shards.one(0, "encode", statements, together)
         return vectors
 
     def score(self, rules: Sequence[Rule]) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...files.labels import Label
+from ...text.cleaning import clean
 from .corpus import Batch, Corpus, Item
 from .learning import most_instructive
 from .teaching import Answer, Pupil, columns_of
@@ -55,7 +56,8 @@ def interview(corpus: Corpus, pupil: Pupil, judge: Judge) -> Iterator[list[Answe
             return
         batch = Batch([item for _, item in asked])
         spans = batch.passages.spans[batch.score(pupil.rule)[0]].tolist()
-        texts = [excerpt(item, *span) for item, span in zip(batch.items, spans, strict=True)]
+        parts = (excerpt(item, *span) for item, span in zip(batch.items, spans, strict=True))
+        texts = [clean(part, corpus.about.cleaning) or part for part in parts]
         odds = np.asarray(judge.log_odds([(text, pupil.statement) for text in texts]), float)
         if odds.shape != (len(texts),) or not np.isfinite(odds).all():
             raise ValueError(f"The judge {name} must give one finite number for each pair.")

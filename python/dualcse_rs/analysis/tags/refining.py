@@ -29,7 +29,7 @@ def unaided_rules(corpus: Corpus, statements: Sequence[str]) -> list[Rule]:
     """Return each statement's rule, which does not depend on the other statements."""
     if not statements:
         return []
-    words = stems(statements, corpus.about.cleaning)
+    words = stems(statements)
     return [refine(corpus, *pair) for pair in zip(corpus.encode(statements), words, strict=True)]
 
 

@@ -20,7 +20,7 @@ Place = int | str
 
 # More add nothing that a rule can hold, and would make each label slow.
 _MOST_LEARNED = 5000
-# A judge's log-odds z count as a chance of σ(_JUDGE_SCALE × (z + _JUDGE_SHIFT)).
+# A judge's log-odds z count as a chance of sigmoid(_JUDGE_SCALE × (z + _JUDGE_SHIFT)).
 _JUDGE_SCALE, _JUDGE_SHIFT = 0.5, 1.0
 
 
