@@ -1,0 +1,154 @@
+"""Finds the groups of documents in a sample that mean alike, each as a rule for all documents.
+
+k-means is run several times, coarse and fine. The groups that are kept are those that together
+best stand for all that the runs found, so they may overlap, and one unlucky run does no harm.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...arrays.checks import Floats
+from ...arrays.similarity import cosine_matrix
+from ..tags.corpus import Batch, Sample, smallest
+from ..tags.rule import Rule, Scorer, inner
+
+# Averaged with their signs, these point from complaint to praise in any model's space.
+MOODS = {
+    "It is very good.": 1,
+    "It is very bad.": -1,
+    "I am pleased with them.": 1,
+    "I am unhappy with them.": -1,
+    "Everything went well.": 1,
+    "Everything went badly.": -1,
+}
+
+_AXES, _RIDGE = 128, 1.5
+# How much the rest of a document, and the mood, count beside a passage's own unit vector.
+_CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
+# The mean and the variances of this many passages are trusted by half.
+_HALF_TRUST = 20
+# The clusters of each run, as shares of the number of themes.
+_RUNS, _ROUNDS = (1 / 3, 2 / 3, 1, 3 / 2) * 2, 6
+_FEWEST_CLUSTERS_ASKED, _ROWS_PER_CLUSTER = 8, 4
+# Two passages make a cluster from this cosine up. Among more, less is no longer chance.
+_PAIR_COSINE = 0.4
+_VOCABULARY, _WORDS, _WORD_WEIGHT = 1500, 10, 0.045
+# The cut lies this far from the score of an average passage towards that of the cluster's.
+_REACH = 0.52
+# Groups whose F1 with each other is higher are one theme.
+SAME = 0.65
+
+
+class Group(NamedTuple):
+    """A rule, with its score for each row of the sample and its verdict on each document."""
+
+    rule: Rule
+    scores: Floats
+    members: NDArray[np.bool_]
+
+
+def find_groups(sample: Sample, batch: Batch, moods: Floats, limit: int) -> list[Group]:
+    """Return up to `limit` groups, the most telling first. `moods` are the vectors of `MOODS`."""
+    vectors = batch.passages.vectors[-1]
+    trust = len(vectors) / (len(vectors) + _HALF_TRUST)
+    mean = trust * sample.mean
+    shares = np.array(list(_clusters(_spread(sample, batch, moods, trust), limit)))
+    if not len(shares):
+        return []
+    rules = _rules(sample, batch, shares, mean, trust)
+    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
+    usual, own = trust * scores.mean(axis=1), (shares * scores).sum(axis=1)
+    cuts = (usual + _REACH * (own - usual)).tolist()
+    members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > np.c_[np.float32(cuts)]
+    return [
+        Group(replace(rules[n], cut=cuts[n]), scores[n], members[n])
+        for n in _choose(members, limit)
+    ]
+
+
+def overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
+    """Return the F1 of each set of documents in `a` with each in `b`."""
+    sizes = np.add.outer(a.sum(axis=1), b.sum(axis=1)).clip(1).astype(np.float32)
+    shared: Floats = inner(a.astype(np.float32), b.astype(np.float32)).round()
+    return 2 * shared / sizes
+
+
+def unit(vectors: NDArray[np.floating]) -> Floats:
+    """Scale rows to length one. Rows of zeros stay."""
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    return scaled.astype(np.float32, copy=False)
+
+
+def _spread(sample: Sample, batch: Batch, moods: Floats, trust: float) -> Floats:
+    """Return the passages as points to cluster.
+
+    Whitening keeps the few loudest directions from deciding everything. The mood is the loudest
+    of all, so some of it is put back: praise and complaint must not share a cluster.
+    """
+    passages, vectors = batch.passages, batch.passages.vectors[-1]
+    scales = (trust**4 * sample.variances[-_AXES:] + _RIDGE / vectors.shape[1]) ** -0.5
+    points = unit(inner(vectors - trust * sample.mean, (sample.axes[:, -_AXES:] * scales).T))
+    context = unit(np.add.reduceat(points, passages.starts))[passages.documents]
+    praise = np.float32([list(MOODS.values())]) @ moods
+    mood = np.tanh(cosine_matrix(vectors, praise) / _CLEAR_MOOD)
+    mood -= trust * mood.mean()
+    return unit(np.hstack([unit(points + _CONTEXT * context), _MOOD * mood]))
+
+
+def _clusters(points: Floats, limit: int) -> Iterator[Floats]:
+    """Yield the clusters of all runs of spherical k-means, as each row's share in them."""
+    # This generator's stream is the same in every version of NumPy.
+    random = np.random.RandomState(0)
+    rows, columns = np.arange(len(points)), np.ascontiguousarray(points.T)
+    asked = min(max(limit, _FEWEST_CLUSTERS_ASKED), len(points) / _ROWS_PER_CLUSTER + 1)
+    for share in _RUNS:
+        count = min(max(round(share * asked), 1), len(points))
+        centres = points[random.permutation(len(points))[:count]]
+        for _ in range(_ROUNDS):
+            cosines = cosine_matrix(points, centres)
+            homes = cosines.argmax(axis=1)
+            weights = np.zeros((count, len(points)), np.float32)
+            weights[homes, rows] = cosines[rows, homes].clip(1e-3) ** 2
+            centres = inner(weights, columns)
+        for own in weights:
+            size = np.count_nonzero(own)
+            together = float(np.square(points[own > 0].sum(axis=0)).sum()) - size
+            if size > 1 and together / (size * (size - 1)) > _PAIR_COSINE * (2 / size) ** 0.5:
+                yield own / own.sum()
+
+
+def _rules(sample: Sample, batch: Batch, shares: Floats, mean: Floats, trust: float) -> list[Rule]:
+    """Return for each cluster the direction and the words that set it apart from the rest."""
+    centres = inner(shares, batch.passages.vectors[-1].T) - mean
+    whitened = unit(inner(inner(centres, sample.whitening), sample.whitening))
+    directions = unit(trust**4 * whitened + (1 - trust**4) * unit(centres))
+
+    stems = sorted(filter(sample.is_telling, batch.holders), key=lambda s: (-sample.holders(s), s))
+    stems = stems[:_VOCABULARY]
+    held = np.zeros((len(stems), sample.size), np.float32)
+    for row, stem in zip(held, stems, strict=True):
+        row[batch.holders[stem]] = 1
+    by_document = np.add.reduceat(shares, batch.passages.starts, axis=1)
+    surplus = (inner(by_document, held) - held.mean(axis=1)) * [sample.rarity(s) for s in stems]
+    rules = []
+    for direction, own in zip(directions, _WORD_WEIGHT * surplus, strict=True):
+        words = {stems[n]: float(own[n]) for n in smallest(-own, _WORDS) if own[n] > 0}
+        rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, words))
+    return rules
+
+
+def _choose(members: NDArray[np.bool_], limit: int) -> list[int]:
+    """Pick groups one by one, each the one that most improves how well all are stood for."""
+    sizes, alike = members.sum(axis=1), overlaps(members, members)
+    closeness, reached = np.square(alike, dtype=np.float64), np.zeros(len(members))
+    is_open, chosen = sizes > 1, list[int]()
+    while len(chosen) < limit and is_open.any():
+        gains = ((closeness - reached).clip(0) * np.sqrt(sizes)).sum(axis=1)
+        chosen.append(best := int(np.where(is_open, gains, -1).argmax()))
+        reached = np.maximum(reached, closeness[best])
+        is_open &= alike[best] <= SAME
+    return chosen

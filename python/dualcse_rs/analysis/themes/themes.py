@@ -1,0 +1,175 @@
+"""A collection's themes: found in a sample, and then looked for in every document."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...arrays.checks import Floats, as_count
+from ...arrays.similarity import cosine_matrix, implicitness
+from ...retrieval.ranking import Result, best_rows, matches_at
+from ...retrieval.selection import Selection
+from ..display import counted
+from ..report import render
+from ..tables import Rows, Tabular, check_destination, replace_file
+from ..tags import Corpus, Tags, tag
+from ..tags.corpus import Batch, Sample, text_key
+from ..tags.refining import refine
+from ..tags.rule import Columns
+from .groups import MOODS, Group, find_groups
+from .naming import Name, name_groups
+
+MAX_THEMES = 200
+
+_SAMPLE_DOCUMENTS = 5000
+_TYPICAL_EXAMPLES = 3
+_THEMES_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Theme:
+    """Documents that mean alike.
+
+    Attributes:
+        name: A short plain statement, which `tag` can take.
+        ids: The documents, the most typical first.
+        examples: A few typical documents, and last the most implicit of the better half.
+        share: The part of the documents searched that are in the theme.
+        found: The part of the theme that tagging by its name finds again.
+    """
+
+    name: str
+    ids: list[str] = field(repr=False)
+    examples: list[Result] = field(repr=False)
+    share: float
+    found: float
+
+    @property
+    def size(self) -> int:
+        """The number of documents."""
+        return len(self.ids)
+
+
+class Themes(list[Theme], Tabular):
+    """A list of themes, largest first, which is also a table.
+
+    Attributes:
+        total: The number of documents searched.
+        covered: How many of those are in at least one theme.
+        left_out: How many more were not searched, because a given tag has them.
+    """
+
+    def __init__(
+        self,
+        themes: Iterable[Theme] = (),
+        total: int = 0,
+        covered: int = 0,
+        left_out: int = 0,
+        origin: str = "",
+    ) -> None:
+        super().__init__(themes)
+        self.total, self.covered, self.left_out = total, covered, left_out
+        self._origin = origin
+
+    def __repr__(self) -> str:
+        lines = (f"{theme.size:>9,}  {theme.name!r}" for theme in self)
+        return "\n".join([self.summary(), *lines])
+
+    def summary(self) -> str:
+        """Say in a line how many documents the themes hold."""
+        texts = counted(self.total, "text")
+        found = f"No theme in {texts}."
+        if self:
+            found = f"{counted(len(self), 'theme')}, with {self.covered:,} of {texts}."
+        return f"{found} Left out {self.left_out:,} that are tagged." if self.left_out else found
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write an HTML page of the themes, with their sizes and examples."""
+        destination = check_destination(path, ".html")
+        about = f"{self.summary()} From {self._origin}"
+        page = render("themes.html", title="Themes", about=about, themes=self)
+        replace_file(destination, lambda draft: draft.write_text(page, "utf-8"))
+
+    def _rows(self) -> Rows:
+        rows = (
+            [t.name, t.size, t.share, t.found, t.examples[0].text, t.examples[-1].text]
+            for t in self
+        )
+        return Rows(["name", "size", "share", "found", "typical", "most_implicit"], rows)
+
+    def _records(self) -> Iterator[Mapping[str, Any]]:
+        for theme in self:
+            figures = {name: getattr(theme, name) for name in ("name", "size", "share", "found")}
+            yield {**figures, "examples": list(map(vars, theme.examples)), "ids": theme.ids}
+
+
+def themes(
+    documents: Selection | Corpus, limit: int = 30, *, without: Tags | Sequence[str] = ()
+) -> Themes:
+    """Return at most `limit` themes of the documents that no tag or statement in `without` has."""
+    if (limit := as_count(limit, "limit", least=1)) > MAX_THEMES:
+        raise ValueError(f"{limit:,} themes are past the limit of {MAX_THEMES}. Ask for fewer.")
+    corpus = Corpus.of(documents)
+    ids, is_open = corpus.census.ids, _untagged(corpus, without)
+    total, sample = int(is_open.sum()), corpus.sample
+    if total < len(corpus) or len(corpus) > 1.2 * sample.size:
+        sample = Sample(corpus.draw(np.flatnonzero(is_open), _SAMPLE_DOCUMENTS), corpus.about.dim)
+    found: list[Theme] = []
+    is_covered = np.zeros(len(corpus), np.bool_)
+    if batch := sample.batch:
+        groups = find_groups(sample, batch, corpus.encode(list(MOODS), together=True), limit)
+        named = name_groups(corpus, sample, batch, groups)
+        for group, name, members, again in _members(corpus, named, is_open):
+            is_covered[members] = True
+            own = list(map(ids.__getitem__, members.tolist()))
+            examples = _examples(batch, group, name.vector)
+            found.append(Theme(name.text, own, examples, len(own) / total, again))
+    found.sort(key=lambda theme: -theme.size)
+    return Themes(found, total, int(is_covered.sum()), len(corpus) - total, corpus.about.origin)
+
+
+def _untagged(corpus: Corpus, without: Tags | Sequence[str]) -> NDArray[np.bool_]:
+    if not isinstance(without, Tags):
+        if not without:
+            return np.ones(len(corpus), np.bool_)
+        without = tag(corpus, without)
+    # The tags may be of another filter, or of an earlier state of an index.
+    tagged = {without.ids[column] for column in np.flatnonzero(without.matches.any(axis=0))}
+    return ~np.fromiter(map(tagged.__contains__, corpus.census.ids), np.bool_, len(corpus))
+
+
+def _members(
+    corpus: Corpus, named: Sequence[tuple[Group, Name]], is_open: NDArray[np.bool_]
+) -> Iterator[tuple[Group, Name, Columns, float]]:
+    """Add each group's documents, best first, and the share that its name's tag has too."""
+    for first in range(0, len(named), _THEMES_AT_ONCE):
+        some = named[first : first + _THEMES_AT_ONCE]
+        tags = [refine(corpus, name.vector, name.stems) for _, name in some]
+        scores = corpus.score([*(group.rule for group, _ in some), *tags])
+        for (group, name), rule, own, by_name in zip(
+            some, tags, scores, scores[len(some) :], strict=False
+        ):
+            members = np.flatnonzero((own > group.rule.cut) & is_open)
+            if len(members):
+                members = members[np.argsort(-own[members], kind="stable")]
+                yield group, name, members, float((by_name[members] > rule.cut).mean())
+
+
+def _examples(batch: Batch, group: Group, name: Floats) -> list[Result]:
+    passages = batch.passages
+    rows = best_rows(passages, group.scores)[group.members]
+    distinct: dict[str, int] = {}
+    for row in rows[np.argsort(-group.scores[rows], kind="stable")].tolist():
+        text = batch.items[passages.documents[row]].document.text
+        distinct.setdefault(text_key(text[slice(*passages.spans[row])]).casefold(), row)
+    # At a theme's edge, the most implicit text is often one that does not belong.
+    better = list(distinct.values())[: max(len(distinct) // 2, _TYPICAL_EXAMPLES + 1)]
+    most_implicit = better.pop(int(implicitness(passages.embeddings(better)).argmax()))
+    chosen = [*better[:_TYPICAL_EXAMPLES], most_implicit]
+    cosines = np.hstack([cosine_matrix(view[chosen], name[None]) for view in passages.vectors])
+    views = ["implicit" if is_implied else "explicit" for is_implied in cosines.argmax(axis=1)]
+    matches = matches_at(passages, cosines.max(axis=1).tolist(), views, chosen)
+    return [match.result(batch.items[match.key].document) for match in matches]
