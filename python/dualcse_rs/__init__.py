@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 from . import _moved  # noqa: F401
 from ._core import VERSION as __version__
-from .arrays.embeddings import DualEmbeddings
-from .arrays.prepared import PreparedCorpus
-from .arrays.runtime import get_num_threads, set_num_threads, simd_path
-from .arrays.search import Hits, prepare, range_search, topk
-from .arrays.similarity import cosine_matrix, implicitness, info_nce
 
 if TYPE_CHECKING:
     from .analysis.collection import Collection
     from .analysis.collection import open as open
     from .analysis.index import Index
     from .analysis.searching import Results
+    from .arrays.embeddings import DualEmbeddings
+    from .arrays.prepared import PreparedCorpus
+    from .arrays.runtime import get_num_threads, set_num_threads, simd_path
+    from .arrays.search import Hits, prepare, range_search, topk
+    from .arrays.similarity import cosine_matrix, implicitness, info_nce
     from .files.document import Document
     from .model import Model, load
     from .retrieval.ranking import Result
@@ -46,24 +46,30 @@ __all__ = [
     "topk",
 ]
 
-_LAZY = {
-    "Changes": "storage.store",
-    "Collection": "analysis.collection",
-    "Document": "files.document",
-    "Index": "analysis.index",
-    "Results": "analysis.searching",
-    "open": "analysis.collection",
-    "Result": "retrieval.ranking",
-    "Model": "model",
-    "load": "model",
+# Each is imported when first used, so that the command can answer Ctrl-C from its start.
+_HOMES = {
+    "analysis.collection": ("Collection", "open"),
+    "analysis.index": ("Index",),
+    "analysis.searching": ("Results",),
+    "arrays.embeddings": ("DualEmbeddings",),
+    "arrays.prepared": ("PreparedCorpus",),
+    "arrays.runtime": ("get_num_threads", "set_num_threads", "simd_path"),
+    "arrays.search": ("Hits", "prepare", "range_search", "topk"),
+    "arrays.similarity": ("cosine_matrix", "implicitness", "info_nce"),
+    "files.document": ("Document",),
+    "model": ("Model", "load"),
+    "retrieval.ranking": ("Result",),
+    "storage.store": ("Changes",),
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name):
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f".{home}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -94,7 +94,7 @@ class Scores(Tabular):
         self.statements = list(statements)
         self._selection, self._k = selection, k
         self._vectors = selection.encode(statements).explicit
-        self._labelled = labelled or [None] * len(statements)
+        self._labelled: Sequence[Labelled | None] = labelled or [None for _ in statements]
         if labelled and not given:
             tuned = zip(statements, labelled, strict=True)
             given = [_tune(statement, labels, selection.model) for statement, labels in tuned]

@@ -137,8 +137,9 @@ def find(
     views = [view for view in _HEADINGS if page and (view == "explicit" or selection.model.dual)]
     by_view = {v: Leaders(queries.vectors, replace(request, k=rows, view=v)) for v in views}
     implicit = MostImplicit(rows)
+    collectors: list[Leaders | MostImplicit] = [*by_view.values(), implicit] if page else []
     for part in selection.all_parts():
-        for collector in (leaders, *by_view.values(), implicit) if page else (leaders,):
+        for collector in (leaders, *collectors):
             collector.add(*part)
     if page is not None:
         _write_report(page, selection, queries, request, by_view, implicit)

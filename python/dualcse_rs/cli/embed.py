@@ -17,6 +17,7 @@ def embed(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The .safetensors file to write.")],
     model: options.Model = None,
     text_column: options.TextColumn = None,
+    text_columns: options.TextColumns = None,
     id_column: options.IdColumn = None,
     ignore_column: options.IgnoreColumn = None,
     encoding: options.Encoding = None,

@@ -18,8 +18,8 @@ Source = Annotated[
     str,
     typer.Argument(
         metavar="SOURCE",
-        help="A CSV, TSV, JSON, JSON Lines, Excel, Parquet or text file, an index, "
-        "or - for standard input.",
+        help="A table (CSV, Excel, JSON, Parquet), a text, mail or chat file, a folder or archive "
+        "of them, an index, or - for standard input.",
     ),
 ]
 Model = Annotated[
@@ -64,6 +64,10 @@ Html = Annotated[
 TextColumn = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="The column of texts, if that is unclear.")
 ]
+TextColumns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Several columns of texts, with commas or repeated."),
+]
 IdColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of ids, or 'none' to use none.")
 ]
@@ -71,10 +75,11 @@ IgnoreColumn = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Leave a column out. May be repeated.")
 ]
 Encoding = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16. [default: utf-8]")
+    str | None,
+    typer.Option(metavar="NAME", help="Such as cp1252 or utf-16. [default: found from the file]"),
 ]
 InputFormat = Annotated[
-    Literal["csv", "json", "excel", "parquet", "text"] | None,
+    Literal["csv", "json", "excel", "parquet", "text", "mail", "whatsapp"] | None,
     typer.Option(help="The file's format, if its name does not tell."),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of an Excel workbook.")]
