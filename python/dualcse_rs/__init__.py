@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from .analysis.collection import open as open
     from .analysis.index import Index
     from .analysis.searching import Results
+    from .analysis.tags import Count, Tags
+    from .analysis.themes import Theme
     from .arrays.embeddings import DualEmbeddings
     from .arrays.prepared import PreparedCorpus
     from .arrays.runtime import get_num_threads, set_num_threads, simd_path
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Changes",
     "Collection",
+    "Count",
     "Document",
     "DualEmbeddings",
     "Hits",
@@ -33,6 +36,8 @@ __all__ = [
     "PreparedCorpus",
     "Result",
     "Results",
+    "Tags",
+    "Theme",
     "__version__",
     "cosine_matrix",
     "get_num_threads",
@@ -51,6 +56,8 @@ _HOMES = {
     "analysis.collection": ("Collection", "open"),
     "analysis.index": ("Index",),
     "analysis.searching": ("Results",),
+    "analysis.tags": ("Count", "Tags"),
+    "analysis.themes": ("Theme",),
     "arrays.embeddings": ("DualEmbeddings",),
     "arrays.prepared": ("PreparedCorpus",),
     "arrays.runtime": ("get_num_threads", "set_num_threads", "simd_path"),

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,11 +28,16 @@ from .arguments import as_list
 from .building import Progress
 from .display import counted
 from .index import Index
-from .scoring import Scores
+from .scoring import Scores, score_labels
 from .searching import Destination, Results, ResultsByQuery
 from .spool import Spool
 
-ModelLike = Model | str | os.PathLike[str] | None
+if TYPE_CHECKING:
+    from .tags import Tags
+    from .themes import Themes
+
+FilePath = str | os.PathLike[str]
+ModelLike = Model | FilePath | None
 
 
 def open(
@@ -53,8 +58,6 @@ def open(
     if unknown := options.keys() - known:
         raise TypeError(f"There is no option `{min(unknown)}=`. Choose from: {', '.join(known)}.")
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
-    if isinstance(given.get("ignore_column"), str):
-        given["ignore_column"] = [given["ignore_column"]]
     return Collection(source, model, ReadOptions(**given), progress, stream)
 
 
@@ -112,7 +115,8 @@ class Collection:
         if file is None:
             return f"{texts}."
         ids = "" if file.id_column is None else f", ids from {file.id_column!r}"
-        return f"{texts} from {file.text_column!r}{ids}."
+        encoding = "" if file.encoding in (None, "utf-8") else f", read as {file.encoding}"
+        return f"{texts} from {' and '.join(map(repr, file.text_columns))}{ids}{encoding}."
 
     def __len__(self) -> int:
         return self.count() if self._file is None else len(self._file)
@@ -166,7 +170,7 @@ class Collection:
             return [None if stored is None else stored.document for stored in found]
 
     @overload
-    def search(self, query: str, k: int | None = ..., **options: Any) -> Results: ...  # type: ignore[overload-overlap]
+    def search(self, query: str, k: int | None = ..., **options: Any) -> Results: ...
     @overload
     def search(
         self, query: Sequence[str], k: int | None = ..., **options: Any
@@ -205,6 +209,54 @@ class Collection:
         k = None if k is None else as_count(k, "k", least=1)
         return searching.most_implicit(self._source, k, parse_filter(where, contains), report)
 
+    def tag(
+        self,
+        statements: str | Sequence[str] = (),
+        *,
+        labels: FilePath | Sequence[FilePath] | None = None,
+        judge: bool | FilePath = False,
+        taught: FilePath | None = None,
+        where: Where | None = None,
+        contains: Contains | None = None,
+        progress: Progress | None = None,
+    ) -> "Tags":
+        """Find the documents that say or mean each statement, ready to be taught and counted.
+
+        `labels` is a file that holds earlier labels and takes new ones. `judge` has a large model
+        label some texts: True downloads the default, or name another. `progress(n)` is told of its
+        answers. `taught` is a file from `Tags.save_taught`, which brings its own statements.
+        """
+        from .tags import tag
+
+        listed = as_statements(statements, is_optional=taught is not None)
+        reading = {"text_column": self._options.text_column, "encoding": self._options.encoding}
+        selection = self._settled(where, contains)
+        return tag(
+            selection,
+            listed,
+            labels=labels,
+            judge=judge,
+            taught=taught,
+            progress=progress,
+            **reading,
+        )
+
+    def themes(
+        self,
+        limit: int = 30,
+        *,
+        without: "Tags | str | Sequence[str] | None" = None,
+        where: Where | None = None,
+        contains: Contains | None = None,
+    ) -> "Themes":
+        """Find at most `limit` things that the texts mean, largest first, each with a plain name.
+
+        `without` leaves out the documents that some tags or statements already cover.
+        """
+        from .themes import themes
+
+        return themes(self._settled(where, contains), limit, without=without)
+
     def score(
         self,
         statements: str | Sequence[str],
@@ -220,12 +272,10 @@ class Collection:
         `threshold` is one for all or one each. Without it, a file of `labels` tunes them, or else
         the model's own applies. The tallies keep the `k` best documents of each tag.
         """
-        from .tuning import read_labels
-
         listed, selection = as_statements(statements), self._select(where, contains)
         given = [] if threshold is None else np.atleast_1d(threshold).tolist()
-        labelled = labels and read_labels(os.fspath(labels), self._options, selection, listed)
-        return Scores(selection, listed, given, labelled or None, as_count(k, "k", least=1))
+        labelled = score_labels(labels, self._options, selection, listed) if labels else None
+        return Scores(selection, listed, given, labelled, as_count(k, "k", least=1))
 
     def embed(self, path: str | os.PathLike[str]) -> Path:
         """Write both views of each whole text, for `DualEmbeddings.load`.
@@ -236,6 +286,12 @@ class Collection:
 
     def _select(self, where: Where | None = None, contains: Contains | None = None) -> Selection:
         with self._source.select(parse_filter(where, contains)) as selection:
+            return selection
+
+    def _settled(self, where: Where | None, contains: Contains | None) -> Selection:
+        """Return a selection whose ids no later write can change."""
+        with self._source.select(parse_filter(where, contains)) as selection:
+            selection.ids()
             return selection
 
     def _lasting(self, known_fields: Sequence[str] = ()) -> Iterator[Document]:
@@ -262,10 +318,10 @@ def check_model(name: str, fingerprint: str, model: ModelLike) -> None:
         )
 
 
-def as_statements(statements: str | Sequence[str]) -> list[str]:
+def as_statements(statements: str | Sequence[str], *, is_optional: bool = False) -> list[str]:
     """Return distinct statements as a list. One string is one statement."""
     listed = [check_text(text, "A statement") for text in as_list(statements, "statements")]
-    if not listed:
+    if not listed and not is_optional:
         raise ValueError('Give at least one statement, such as "The service was slow".')
     for statement, count in Counter(listed).items():
         if count > 1:

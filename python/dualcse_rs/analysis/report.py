@@ -65,16 +65,19 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def write_page(
-    path: str | os.PathLike[str], template: str, selection: Selection, **values: Any
-) -> None:
-    """Write a template that extends `page.html`, which needs a `title`."""
+def origin(selection: Selection) -> str:
+    """Name a selection's source, filter and model, but no folders, as reports get passed on."""
     source = selection.source
-    # Reports get passed around, so they name no folders.
     name, model = Path(source.name).absolute().name, Path(source.model_name).name
     named = source.fingerprint[:8] if model == "model" else model
-    about = f"{counted(len(selection), 'text')} of {name}{selection.filter}. Model: {named}."
-    page = render(template, about=about, **values)
+    return f"{name}{selection.filter}. Model: {named}."
+
+
+def write_page(
+    path: str | os.PathLike[str], template: str, texts: int, origin: str, **values: Any
+) -> None:
+    """Write a template that extends `page.html`, which needs a `title`."""
+    page = render(template, about=f"{counted(texts, 'text')} of {origin}", **values)
     replace_file(check_destination(path, ".html"), lambda draft: draft.write_text(page, "utf-8"))
 
 
@@ -91,7 +94,8 @@ def write_survey(
     write_page(
         path,
         "survey.html",
-        selection,
+        len(selection),
+        origin(selection),
         title=title,
         sections=sections,
         is_dual=selection.model.dual,

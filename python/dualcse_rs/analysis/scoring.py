@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from ..arrays.checks import Floats, as_number
 from ..arrays.similarity import cosine_matrix
-from ..files.document import Document
+from ..files.document import Document, in_batches
+from ..files.document_file import ReadOptions
+from ..files.labels import read_labels
 from ..model import Model
-from ..retrieval.passages import Part, Passages
+from ..retrieval.passages import Part, Passages, encode_passages
 from ..retrieval.ranking import LOWEST, MostImplicit, Result, best_rows, matches_at
 from ..retrieval.selection import Selection
 from . import report
@@ -205,6 +207,33 @@ def weigh(passages: Passages, statements: Floats) -> tuple[NDArray[np.intp], NDA
     scores[..., passages.blank] = LOWEST
     rows = np.array([[best_rows(passages, line) for line in view] for view in scores])
     return rows, np.take_along_axis(scores, rows, axis=2).astype(np.float64)
+
+
+def score_labels(
+    path: str | os.PathLike[str],
+    options: ReadOptions,
+    selection: Selection,
+    statements: Sequence[str],
+) -> list[Labelled]:
+    """Score the texts that a file labels, whether or not they are among the documents."""
+    labels = read_labels(
+        path, statements, text_column=options.text_column, encoding=options.encoding
+    )
+    if not labels:
+        raise ValueError(f"{path} has no labels for {statements[0]!r}. Write yes or no for some.")
+    vectors = selection.encode(statements).explicit
+    texts = dict.fromkeys(label.text for label in labels)
+    scores: dict[str, NDArray[np.float64]] = {}
+    for batch in in_batches(Document("", text, {}) for text in texts):
+        batch_texts = [document.text for document in batch]
+        passages = encode_passages(selection.model, batch_texts, selection.cleaning)
+        scores |= zip(batch_texts, weigh(passages, vectors)[1].max(axis=0).T, strict=True)
+    labelled = []
+    for number, statement in enumerate(statements):
+        own = [label for label in labels if label.statement == statement]
+        found = np.array([scores[label.text][number] for label in own])
+        labelled.append(Labelled(found, np.array([label.holds for label in own], np.bool_)))
+    return labelled
 
 
 def _in_batches(parts: Iterable[Part]) -> Iterator[Passages]:

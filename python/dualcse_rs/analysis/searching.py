@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..arrays.embeddings import DualEmbeddings
@@ -128,10 +129,14 @@ def find(
     selection: Selection, queries: Queries, request: Request, page: Destination = None
 ) -> list[list[Result]]:
     """Return each query's results."""
-    if request.unique:
+    if request.unique or request.rank == "blended":
         if page is not None:
-            find(selection, queries, replace(request, unique=False), page)
-        return _find_unique(selection, queries, request)
+            find(selection, queries, replace(request, unique=False, rank="cosine"), page)
+        if request.unique:
+            return find_unique(partial(find, selection, queries), request)
+        from .tags import rank_blended
+
+        return rank_blended(selection, queries.texts, request)
     leaders = Leaders(queries.vectors, request)
     rows = report.listed(request.k)
     views = [view for view in _HEADINGS if page and (view == "explicit" or selection.model.dual)]
@@ -146,13 +151,15 @@ def find(
     return list(map(selection.results, leaders.matches()))
 
 
-def _find_unique(selection: Selection, queries: Queries, request: Request) -> list[list[Result]]:
+def find_unique(
+    find: Callable[[Request], list[list[Result]]], request: Request
+) -> list[list[Result]]:
     """Ask for more until each query has `k` texts, and has seen past the last one's copies."""
     k, width = request.k, request.k
     while True:
         width = None if width is None or width * WIDENING > MAX_K else width * WIDENING
-        found = find(selection, queries, replace(request, k=width, unique=False))
-        unique = [distinct(results)[:k] for results in found]
+        found = find(replace(request, k=width, unique=False))
+        unique = [_distinct(results)[:k] for results in found]
         if all(
             len(results) != width or (len(texts) == k and results[-1].score < texts[-1].score)
             for results, texts in zip(found, unique, strict=True)
@@ -160,14 +167,14 @@ def _find_unique(selection: Selection, queries: Queries, request: Request) -> li
             return unique
 
 
-def distinct(results: Iterable[Result]) -> list[Result]:
+def _distinct(results: Sequence[Result]) -> list[Result]:
     """Keep the first result of each text, with the number of documents that have it."""
-    firsts: dict[str, Result] = {}
-    counts: Counter[str] = Counter()
-    for result in results:
-        firsts.setdefault(result.text, result)
-        counts[result.text] += result.count if isinstance(result, UniqueResult) else 1
-    return [UniqueResult(**{**vars(hit), "count": counts[text]}) for text, hit in firsts.items()]
+    counts = Counter(result.text for result in results)
+    return [
+        UniqueResult(**vars(result), count=counts.pop(result.text))
+        for result in results
+        if result.text in counts
+    ]
 
 
 def _write_report(

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import re
 import tempfile
 import warnings
 from abc import ABC, abstractmethod
@@ -15,12 +14,11 @@ from typing import Any, Literal, NamedTuple, TextIO
 
 from .._extras import require
 from ..files.document import flatten, to_json
+from ..files.labels import FORMULA
 from .display import spelled_out
 
 FORMATS = (".csv", ".xlsx", ".jsonl", ".parquet")
 
-# Apostrophes count too, so that taking one off always gives the text back.
-_FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NOTEBOOK_ROWS = 50
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _PARQUET_ROWS = 16_384
@@ -134,7 +132,7 @@ def _guarded(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = spelled_out(value)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 def _as_text(value: object) -> str:

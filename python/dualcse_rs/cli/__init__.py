@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import download, embed, evaluate, experiment, export, index, score, search, train
+from . import download, embed, evaluate, experiment, export, index, score, search, themes, train
 from .console import note, out, with_flags
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(search.search)
+app.command()(themes.themes)
 app.command()(score.score)
 app.command()(embed.embed)
 app.command()(export.export)
