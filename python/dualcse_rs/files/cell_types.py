@@ -1,11 +1,12 @@
 """Reads numbers, dates and booleans from text, and finds the type of a column."""
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache, partial
-from itertools import filterfalse
+from itertools import compress, filterfalse, takewhile
 from typing import Any, Literal
 
 _TIME = re.compile(
@@ -44,8 +45,10 @@ def parse_date(text: str, formats: tuple[str, ...]) -> date | None:
         return None
     time = _TIME.search(text)
     day = _parse_day(text[: time.start()] if time else text, formats)
-    if day is None or time is None:
-        return day
+    return day if day is None or time is None else _at_time(day, time)
+
+
+def _at_time(day: date, time: re.Match[str]) -> datetime | None:
     hour, minute, second, fraction, half, zone = time.groups()
     hours = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
     microseconds = int((fraction or "").ljust(6, "0")[:6])
@@ -86,6 +89,12 @@ _MISSING = frozenset(["-", "n/a", "na", "nan", "null", "none", *map(str.lower, E
 _WEEKDAY_FIRST = re.compile(
     r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? (?:(\w{3}) (\d\d) ([\d:]{8} \S+) (\d{4})$)?"
 )
+_USUAL_STAMP = re.compile(
+    r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[T ]((?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2})(Z)?$",
+    re.MULTILINE,
+)
+_SHAPES = str.maketrans("23456789", "11111111")
+_is_value = partial(operator.is_not, None)
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)([+-])(\d\d?)(:\d\d)?$")
 _LOOKS = {
     "numbers": re.compile(r"-?[\d.,]*\d").fullmatch,
@@ -101,7 +110,7 @@ def parse_number(text: str) -> int | float | None:
     match = _NUMBER.fullmatch(text)
     if match is None:
         return None
-    return float(text) if any(match.groups()) else int(text)
+    return float(text) if match.lastindex else int(text)
 
 
 def parse_boolean(text: str) -> bool | None:
@@ -116,16 +125,33 @@ def _parse_grouped(text: str, thousands: str, point: str) -> int | float | None:
     return None if "." in whole else parse_number(whole + "." * len(mark) + fraction)
 
 
-def _parse_date(text: str, formats: tuple[str, ...]) -> str | None:
+def _parse_date(formats: tuple[str, ...], text: str) -> str | None:
+    """Return a cell in ISO 8601. Its day and its clock are read apart, since days repeat."""
     if len(text) > _LONGEST:
         return None
+    day, clock = _split_clock(text)
+    start = _iso_day(day, formats)
+    return start and start + clock
+
+
+@lru_cache(maxsize=4096)
+def _iso_day(text: str, formats: tuple[str, ...]) -> str | None:
+    day = _parse_day(text, formats)
+    return day and day.isoformat()
+
+
+@lru_cache(maxsize=1024)  # Both orders of day and month ask for the cells of a batch.
+def _split_clock(text: str) -> tuple[str, str]:
+    if usual := _USUAL_STAMP.fullmatch(text):
+        return usual[1], f"T{usual[2]}+00:00" if usual[3] else f"T{usual[2]}"
     text = text.replace("\u202f", " ")
     if day_first := _WEEKDAY_FIRST.match(text):
         text = day_first.expand(r"\2 \1 \4 \3") if day_first[1] else text[day_first.end() :]
     if ("GMT" in text or "UTC" in text) and (zone := _NAMED_OFFSET.search(text)):
         text = f"{text[: zone.start()]}{zone[1]}{zone[2]:0>2}{zone[3] or ''}"
-    day = parse_date(text, formats)
-    return None if day is None else day.isoformat()
+    time = _TIME.search(text)
+    moment = time and _at_time(date.min, time)
+    return (text[: time.start()], moment.isoformat()[10:]) if time and moment else (text, "")
 
 
 class ColumnType:
@@ -139,7 +165,7 @@ class ColumnType:
             partial(_parse_grouped, thousands=",", point="."),
             partial(_parse_grouped, thousands=". \u00a0\u202f", point=","),
             *(
-                partial(_parse_date, formats=formats)
+                partial(_parse_date, formats)
                 for order, formats in orders.items()
                 if date_order in (None, order)
             ),
@@ -151,7 +177,7 @@ class ColumnType:
 
     def observe(self, cells: list[Any]) -> None:
         """Rule out the readings that some of `cells` do not fit."""
-        counts = Counter([cell for cell in cells if type(cell) is str])
+        counts = self._stand_ins([cell for cell in cells if type(cell) is str])
         typed = len(cells) - counts.total()
         self._texts += counts.total()
         texts = [cell for cell in counts if len(cell) > 7 or cell.lower() not in _MISSING]
@@ -161,13 +187,23 @@ class ColumnType:
             self._alike[kind] += sum(map(counts.__getitem__, filter(looks, texts)))
             if kind not in self._unlike and (odd := next(filterfalse(looks, texts), None)):
                 self._unlike[kind] = odd
-        for cell in texts if self._readings else ():
-            values = {read: value for read in self._readings if (value := read(cell)) is not None}
-            self._readings = list(values)
-            if not values:
-                return
-            if not self._disputed and parse_number not in values and len(set(values.values())) > 1:
-                self._disputed = cell
+        values = {read: list(takewhile(_is_value, map(read, texts))) for read in self._readings}
+        self._readings = [read for read in values if len(values[read]) == len(texts)]
+        if not self._disputed and len(self._readings) > 1 and parse_number not in self._readings:
+            first, last = values[self._readings[0]], values[self._readings[-1]]
+            self._disputed = next(compress(texts, map(operator.ne, first, last)), None)
+
+    def _stand_ins(self, cells: list[str]) -> Counter[str]:
+        """Count cells, or a few that fit the same readings: the shapes of numbers, or days."""
+        joined = "\n".join(cells) if self._readings else ""
+        if joined and joined.count("\n") == len(cells) - 1:
+            if parse_number in self._readings:
+                shapes = Counter(joined.translate(_SHAPES).split("\n"))
+                if None not in map(parse_number, shapes):
+                    return shapes
+            if len(stamps := _USUAL_STAMP.findall(joined)) == len(cells):
+                return Counter([day for day, _, _ in stamps])
+        return Counter(cells)
 
     def doubt(self) -> str | None:
         """Say why the column stays text, if its user would expect numbers or dates."""
@@ -189,9 +225,8 @@ class ColumnType:
         return None
 
     def reading(self) -> _Reading | None:
-        """Return what gives the value of a cell, once all are observed, unless they stay so."""
+        """Return what gives the value of a text cell, once all are observed, unless it stays text."""
         is_ambiguous = self._disputed and len(self._readings) > 1
         if not (self._cells and self._texts and self._readings) or is_ambiguous:
             return None
-        read = self._readings[0]
-        return lambda cell: read(cell) if type(cell) is str else cell
+        return self._readings[0]

@@ -6,7 +6,7 @@ import sqlite3
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -20,7 +20,6 @@ from .document import (
     MAX_METADATA_CHARACTERS,
     MAX_TEXT_CHARACTERS,
     Document,
-    check_id,
     check_metadata,
     check_text,
     to_json,
@@ -125,6 +124,7 @@ class DocumentFile:
         self._types: dict[str, ColumnType] = {}
         self._spool = Spool()
         self._check(rows)
+        self._readings = {name: read for name, t in self._types.items() if (read := t.reading())}
         self.encoding = found.encoding
         self.fields = [name for name in sample | self._types if name in self._types]
         self.aliases = {old: new for old, new in found.aliases.items() if old not in sample}
@@ -237,7 +237,8 @@ class DocumentFile:
         batch: list[_Record] = []
         characters = 0
         with scratch_database() as seen:
-            seen.execute("CREATE TABLE seen (id PRIMARY KEY, place) WITHOUT ROWID")
+            key = f"id PRIMARY KEY CHECK (length(id) <= {MAX_ID_CHARACTERS})"
+            seen.execute(f"CREATE TABLE seen ({key}, place) WITHOUT ROWID")
             for number, row in enumerate(rows, 1):
                 if record := self._record(number, row):
                     batch.append(record)
@@ -314,38 +315,36 @@ class DocumentFile:
 
     def _check_ids(self, batch: list[_Record], seen: sqlite3.Connection) -> str | None:
         """Return what is wrong with the first id that cannot be one."""
-        for _, place, identifier, _, _ in batch:
-            if identifier is None:
-                return f"{place} has no {self.id_column!r}."
-            try:
-                if len(identifier) > MAX_ID_CHARACTERS:
-                    check_id(identifier, f"{place}: the id")
-                position = place.removeprefix(f"{self.name}, ")
-                seen.execute("INSERT INTO seen VALUES (?, ?)", (identifier, position))
-            except ValueError as error:
-                return str(error)
-            except sqlite3.IntegrityError:
-                found = seen.execute("SELECT place FROM seen WHERE id = ?", (identifier,))
-                first = found.fetchone()[0]
-                return f"{place} repeats the id {identifier!r} of {first}, in {self.id_column!r}."
-        return None
+        prefix, before = f"{self.name}, ", seen.total_changes
+        rows = [(own, place.removeprefix(prefix)) for _, place, own, _, _ in batch]
+        with suppress(sqlite3.IntegrityError):
+            seen.executemany("INSERT INTO seen VALUES (?, ?)", rows)
+        if seen.total_changes - before == len(batch):
+            return None
+        _, place, identifier, _, _ = batch[seen.total_changes - before]
+        if identifier is None:
+            return f"{place} has no {self.id_column!r}."
+        if len(identifier) > MAX_ID_CHARACTERS:
+            return f"{place} has an id past the limit of {MAX_ID_CHARACTERS:,} characters."
+        (first,) = seen.execute("SELECT place FROM seen WHERE id = ?", (identifier,)).fetchone()
+        return f"{place} repeats the id {identifier!r} of {first}, in {self.id_column!r}."
 
     def _own_ids(self, batch: list[_Record]) -> list[str]:
         return [own if self.id_column else str(number) for number, _, own, _, _ in batch]
 
     def _documents(self, batch: list[_Record], ids: list[str]) -> Iterator[Document]:
-        readings = {name: read for name, kind in self._types.items() if (read := kind.reading())}
+        readings = self._readings
         lists: dict[str, list[str]] = {}
         for name, first in self._found.repeats.items():
             if first not in self.text_columns and first != self.id_column:
                 lists.setdefault(first, [first]).append(name)
-        for identifier, (_, _, _, text, cells) in zip(ids, batch, strict=True):
-            cells.pop(self.id_column, None)  # type: ignore[arg-type]
-            metadata = {
-                name: value
-                for name, cell in cells.items()
-                if (value := readings[name](cell) if name in readings else cell) is not None
-            }
+        for identifier, (_, _, _, text, metadata) in zip(ids, batch, strict=True):
+            metadata.pop(self.id_column, None)  # type: ignore[arg-type]
+            for name in [name for name in metadata if name in readings]:
+                if type(cell := metadata[name]) is str:
+                    metadata[name] = readings[name](cell)
+                    if metadata[name] is None:
+                        del metadata[name]
             for first, names in lists.items():
                 if values := [metadata[name] for name in names if name in metadata]:
                     metadata[first] = values

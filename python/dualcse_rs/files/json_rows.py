@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +14,8 @@ from .source import Row, Source
 _PIECE = 1 << 16
 _DEEPEST_LIST = 3
 _SPACE = re.compile(r"\s*")
+# Half of a character, which version 0.1 read as a question mark.
+_LONE_HALF = re.compile(r"\\u[dD][89abAB]\w\w(?!\\u[dD])")
 _decode = json.JSONDecoder().raw_decode
 _Keys = tuple[str, ...]
 
@@ -49,13 +52,14 @@ def _read_lines(source: Source) -> Iterator[Row]:
             yield _row(record, place)
 
 
-def _read_document(source: Source, expect: Collection[str] | None) -> Iterator[Row]:
+def _read_document(source: Source, expect: Collection[str] | None, half: str = "") -> Iterator[Row]:
     """Yield the items of a list, or with `expect` the records that an object holds."""
+    parser = partial(_Parser, source, half, partial(_read_document, source, expect, "?"))
     records: Iterator[Any]
     if expect is None:
-        records = (item for _, item, _ in _Parser(source).walk(0))
+        records = (item for _, item, _ in parser().walk(0))
     else:
-        records = _wrapped_records(source, expect)
+        records = _wrapped_records(parser, source.name, expect)
     number = 0
     try:
         for number, record in enumerate(records, 1):
@@ -69,11 +73,13 @@ def _read_document(source: Source, expect: Collection[str] | None) -> Iterator[R
         ) from error
 
 
-def _wrapped_records(source: Source, expect: Collection[str]) -> Iterator[Any]:
+def _wrapped_records(
+    parser: Callable[[], "_Parser"], name: str, expect: Collection[str]
+) -> Iterator[Any]:
     """Yield the one list of records in an object, or else the object as itself a record."""
     lists: dict[_Keys, bool] = {}
     streamed, is_record = None, False
-    for keys, value, in_list in _Parser(source).walk(_DEEPEST_LIST):
+    for keys, value, in_list in parser().walk(_DEEPEST_LIST):
         if not in_list:
             is_record |= isinstance(value, str) and bool(
                 value and count_expected(keys[-1:], expect)
@@ -90,12 +96,12 @@ def _wrapped_records(source: Source, expect: Collection[str]) -> Iterator[Any]:
         likely = [k for k in lists if lists[k]] or [k for k in lists if len(k) == 1] or list(lists)
     if len(likely) > 1:
         raise ValueError(
-            f"{source.name} holds several lists of records ({', '.join(map('.'.join, likely))}). "
+            f"{name} holds several lists of records ({', '.join(map('.'.join, likely))}). "
             "Save the one to read as a file of its own."
         )
     if streamed is None:
         wanted = likely[0] if likely else ()
-        for keys, value, in_list in _Parser(source).walk(len(wanted)):
+        for keys, value, in_list in parser().walk(len(wanted)):
             if keys == wanted and (in_list or not wanted):
                 yield value
 
@@ -107,7 +113,8 @@ class _InvalidError(Exception):
 class _Parser:
     """Steps through the outer brackets and has `json` read each record, so memory stays flat."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, half: str, former: Callable[[], Iterator[Row]]) -> None:
+        self._found, self._half, self._former = source.found, half, former
         self._pieces = source.pieces(_PIECE)
         self._text, self._at, self._has_ended = "", 0, False
 
@@ -157,7 +164,11 @@ class _Parser:
             try:
                 value, end = _decode(self._text, self._at)
                 if end + 2 < len(self._text) or self._has_ended:  # A number may go on.
-                    self._at = end
+                    start, self._at = self._at, end
+                    if _LONE_HALF.search(self._text, start, end):
+                        self._found.former_rows = self._former
+                        if self._half:
+                            return _decode(_LONE_HALF.sub(self._half, self._text[start:end]))[0]
                     return value
             except ValueError as error:
                 reason = getattr(error, "msg", error)

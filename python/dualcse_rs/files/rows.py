@@ -47,7 +47,7 @@ def tidy_rows(rows: Iterable[Row], ignored: Collection[str], found: Findings) ->
 
 
 def _flatten(
-    nested: dict[Any, Any],
+    nested: dict[str, Any],
     prefix: str,
     cells: dict[str, Any],
     keys: set[str],
@@ -58,13 +58,16 @@ def _flatten(
         raise ValueError(f"{place} is nested past the limit of {MAX_METADATA_NESTING} levels.")
     size, is_plain = 0, True
     for key, cell in nested.items():
-        name = f"{prefix}{key}"
-        if not name.isascii():
-            name = whole_characters(name)
+        name = key if not prefix and key.isascii() else whole_characters(prefix + key)
         if keys and column_key(name) in keys:
             continue
         if type(cell) is not str:
+            if cell is None or type(cell) is int:
+                cells[name] = cell
+                size += len(name) + 8
+                continue
             if isinstance(cell, dict):
+                cell = {str(inner_key): value for inner_key, value in cell.items()}
                 inner, are_plain = _flatten(cell, f"{name}.", cells, keys, place, depth + 1)
                 size, is_plain = size + inner, is_plain and are_plain
                 continue
@@ -111,7 +114,11 @@ def _tidy_nested(item: Any, depth: int) -> Any:
 
 def whole_characters(text: str) -> str:
     """Mark each half of a character, such as JSON leaves of an emoji that was cut off."""
-    return _HALF_CHARACTER.sub("\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _HALF_CHARACTER.sub("\ufffd", text)
+    return text
 
 
 def sample_rows(

@@ -29,6 +29,7 @@ _UNSAVED_FORMULA = re.compile(
     rb"""<(?:\w+:)?c\b(?![^<>]*t=["']str)[^<>]*>\s*<(?:\w+:)?f\b(?:[^<>]*/>|[^<]*</[\w:]+>)\s*"""
     rb"(?:<(?:\w+:)?v\s*(?:/>|></[\w:]+>)\s*)?</(?:\w+:)?c>"
 )
+_WIDE_ESCAPE = re.compile(b"_x(?!00)[0-9A-Fa-f]{4}_")  # calamine leaves these, before 0.11.
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 
 
@@ -41,7 +42,7 @@ class _Sheet(NamedTuple):
 class _Measures(NamedTuple):
     """What the XML of an .xlsx tells before it is read."""
 
-    fits_in_memory: bool
+    suits_calamine: bool
     width: int | None
     unsaved_formulas: dict[str, int]
 
@@ -58,7 +59,7 @@ def read_workbook(
             measures = _measure_xlsx(archive)
             source.found.former_rows = partial(_former_rows, source, measures, expect, sheet)
         sheets = None
-        if measures.fits_in_memory:
+        if measures.suits_calamine:
             # openpyxl also opens an .xlsx that lacks some parts, as small programs write it.
             with suppress(Exception) if measures.width is not None else nullcontext():
                 sheets = _held(source)
@@ -217,6 +218,7 @@ def _measure_xlsx(archive: zipfile.ZipFile) -> _Measures:
             if member.filename.endswith((".xml", ".rels")):
                 fits &= member.file_size <= _HELD_BYTES
                 for xml in _blocks(archive, member, b"si>"):  # Also proves the stated size.
+                    fits &= not _WIDE_ESCAPE.search(xml)
                     if is_strings:
                         longest_shared = max(longest_shared, *map(len, re.split(b"[/:]si>", xml)))
             continue
@@ -228,10 +230,10 @@ def _measure_xlsx(archive: zipfile.ZipFile) -> _Measures:
                 columns = max(columns, *map(_column_number, letters))
                 height = max(height, *(int(number[:12] or 0) for number in numbers))
             shared_cells += xml.count(b'"s"') + xml.count(b"'s'")
-            if re.search(rb"[<:]f[ >]", xml):
+            if b"f>" in xml:
                 unsaved[title] += len(_UNSAVED_FORMULA.findall(xml))
             # calamine reads numbers as floats, which would round a long id.
-            fits &= not re.search(rb"v>-?\d{16,}<", xml)
+            fits &= not re.search(rb"v>-?\d{16,}<", xml) and not _WIDE_ESCAPE.search(xml)
         fits &= columns * height <= _HELD_CELLS and member.file_size <= 2 * _HELD_BYTES
         width = max(width, columns)
     fits &= bool(unsaved) and is_placed and longest_shared * shared_cells <= 16 * _HELD_BYTES
