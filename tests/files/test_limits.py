@@ -1,13 +1,16 @@
 """Input past the limits of docs/files.md is refused, and leaves nothing behind."""
 
 import copy
+import gzip
 import json
 import zipfile
 
 import openpyxl
 import pytest
+from exports import as_ods, as_xlsx, as_zip
 
 import dualcse_rs as dc
+from dualcse_rs.files import containers
 from dualcse_rs.files.document_file import ReadOptions, open_documents
 
 
@@ -46,6 +49,31 @@ def test_a_workbook(tmp_path):
         archive.getinfo("padding").file_size = 4 << 30
     with pytest.raises(ValueError, match="more than 128 MiB"):
         read(tmp_path / "big.xlsx")
+
+
+BOMBS = {
+    "a.txt.gz": lambda: gzip.compress(b"a\n" * (1 << 20)),
+    "a.zip": lambda: as_zip({f"{n}.txt": "a" * 600_000 for n in range(2)}),
+    "inner.zip": lambda: as_zip({f"{n}.txt.gz": gzip.compress(b"a" * 600_000) for n in range(2)}),
+    "a.xlsx": lambda: as_xlsx([["text"], *[["a" * 30_000]] * 50]),
+    "spaces.ods": lambda: as_ods([["text"], ['a<text:s text:c="2000000000"/>']]),
+}
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_what_a_container_unpacks_to(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(containers, "FREELY_UNPACKED_BYTES", 1 << 20)
+    (tmp_path / name).write_bytes(BOMBS[name]())
+    with pytest.raises(ValueError, match=f"{name} unpacks to more than 1 MiB"):
+        read(tmp_path / name)
+
+
+def test_repeated_cells_of_an_ods(tmp_path):
+    cell = '<table:table-cell table:number-columns-repeated="9999" office:value-type="float"/>'
+    row = f'<table:table-row table:number-rows-repeated="999999">{cell}</table:table-row>'
+    (tmp_path / "a.ods").write_bytes(as_ods([["text"], ["a"]], row))
+    with pytest.raises(ValueError, match="limit of 20,000,000 cells"):
+        read(tmp_path / "a.ods")
 
 
 def test_dimensions(tmp_path):

@@ -191,7 +191,7 @@ def _qualtrics(codes: list[str], questions: list[str], has_import_ids: bool) -> 
 
 def _monkey(questions: list[str], answers: list[str], below: list[list[str]]) -> list[str]:
     """Name the columns of SurveyMonkey, where a question spans the columns of its answers."""
-    is_marked = _OPEN_ENDED in map(str.lower, answers)
+    is_marked = _OPEN_ENDED in map(str.lower, answers) and (below or not answers[0])
     lacks_respondent = column_key(questions[0]) == "respondentid" and not answers[0]
     if _OPEN_ENDED in map(str.lower, chain(*below)) or not (
         is_marked or (lacks_respondent and ("Response" in answers or "" in questions))

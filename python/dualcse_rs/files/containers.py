@@ -120,7 +120,7 @@ _parts = re.compile(r"(\d+)").split
 
 
 def _copy(open_stream: Callable[[], Any], name: str, allowance: Allowance | None = None) -> Any:
-    """Unpack a stream to a file that has no name, and is gone once nothing refers to it."""
+    """Unpack a stream to a file that has no name."""
     copy = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
     try:
         with unpacking(name), open_stream() as stream:
@@ -131,6 +131,7 @@ def _copy(open_stream: Callable[[], Any], name: str, allowance: Allowance | None
     except BaseException:
         copy.close()
         raise
+    copy.seek(0)
     return copy
 
 

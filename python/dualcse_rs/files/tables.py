@@ -104,7 +104,8 @@ class _Reader:
         if depth > 3:
             raise ValueError(f"{source.name} is packed too many times over. Unpack it first.")
         if inner := containers.decompressed(source, allowance):
-            yield from self.file(inner, allowance, depth + 1)
+            with inner.file:
+                yield from self.file(inner, allowance, depth + 1)
             return
         start = source.open().read(4096)
         kind = self.input_format or _FORMATS.get(source.suffix)
