@@ -1,6 +1,7 @@
 """`dualcse eval`: score one or more models on a benchmark."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .console import progress_bar
+from .tag import DEFAULT, Command, Judge
 
 if TYPE_CHECKING:
     from ..arrays.embeddings import DualEmbeddings
@@ -20,6 +22,9 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
+
+
+_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class QueryView(str, Enum):
@@ -136,6 +141,61 @@ def figqa(
     from ..evaluation.tasks import figqa_task
 
     _run(figqa_task(data, encoding), models, as_json)
+
+
+@app.command(cls=Command)
+def tags(
+    data: Annotated[
+        list[Path], typer.Option(help="A folder in BEIR's layout. Repeat it for a mean over sets.")
+    ],
+    model: Annotated[
+        str | None, typer.Option(help="'bundled' (the default), a folder or a Hugging Face name.")
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[MODEL]", help=f"Add another model's plain cosines; by default {_BACKBONE}."
+        ),
+    ] = None,
+    judge: Judge = None,
+    trials: Annotated[int, typer.Option(min=0, help="Counting samples for each statement.")] = 5,
+    split: Annotated[str, typer.Option(help="Judge by qrels/SPLIT.tsv.")] = "test",
+    as_json: Json = False,
+) -> None:
+    """Tagging: MAP, F1 and counts, unaided, taught and judged, beside BM25.
+
+    With --judge, that model is also measured as a zero-shot classifier, on a sample.
+    """
+    from .. import load
+    from .. import open as open_collection
+    from ..analysis.tags.judging import as_judge
+    from ..datasets.benchmarks import read_beir
+    from ..evaluation.retrieval import judged_queries
+    from ..evaluation.tagging import evaluate_tags
+    from .evaluate_report import print_tagging
+
+    sets = {str(path): read_beir(path, split) for path in data}
+    total = sum(len(judged_queries(labelled)) for labelled in sets.values())
+    models = [
+        load(model),
+        *([load(_BACKBONE if backbone == DEFAULT else backbone)] if backbone else []),
+    ]
+    asked = as_judge(True if judge == DEFAULT else judge)
+    figures = {}
+    with progress_bar("Tagging", total) as advance:
+        for name, labelled in sets.items():
+            with ExitStack() as stack:
+                texts = list(labelled.documents.values())
+                own, *other = (stack.enter_context(open_collection(texts, model=m)) for m in models)
+                figures[name] = evaluate_tags(
+                    labelled,
+                    own,
+                    backbone=next(iter(other), None),
+                    judge=asked,
+                    trials=trials,
+                    progress=advance,
+                )
+    print_tagging(figures, models[0].fingerprint, as_json=as_json)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Column, Table
 
 from ..evaluation.bootstrap import RESAMPLES, SEED, Difference, difference
+from ..evaluation.tagging import Figures, mean_over
 from ..evaluation.tasks import Key, Scores, Task
 from .console import out, plain
 
@@ -24,6 +25,11 @@ _LABELS = {
     "p@10": "P@10",
     "implied_map": "implied MAP",
     "length_baseline": "length baseline",
+    "f1": "F1",
+    "count_error": "count's error",
+    "coverage": "interval holds",
+    "width": "interval's width",
+    "states_or_implies": "states or implies",
 }
 
 
@@ -99,6 +105,21 @@ def print_queries(task: Task, entries: Sequence[Entry]) -> None:
         short = text if len(text) <= 100 else f"{text[:100]}..."
         table.add_row(plain(f"{key}: {short}"), "\n".join(views), *columns)
     out.print(table)
+
+
+def print_tagging(sets: Mapping[str, Figures], fingerprint: str, *, as_json: bool) -> None:
+    """Print a row for each method, on each set and as the mean of several."""
+    mean = mean_over(list(sets.values()))
+    if as_json:
+        print(json.dumps({"task": "tags", "fingerprint": fingerprint, "sets": sets, "mean": mean}))
+        return
+    for name, figures in [*sets.items(), *([("average", mean)] if len(sets) > 1 else [])]:
+        measures = list(dict.fromkeys(measure for row in figures.values() for measure in row))
+        table = _table(["method"], [_LABELS.get(m, m).replace(" ", "\n") for m in measures])
+        for method, row in figures.items():
+            table.add_row(method, *(f"{row[m]:.1f}" if m in row else "" for m in measures))
+        out.print(plain(f"Tags on {name}", "bold"), table)
+    out.print("Errors and widths are medians, in percent of the true count.", style="dim")
 
 
 def _tags(entries: Sequence[Entry]) -> list[str]:

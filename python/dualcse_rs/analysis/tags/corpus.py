@@ -306,7 +306,9 @@ class Corpus:
         self._shards = shards
         self.about: About = shards.one(0, "about")
         self.census = survey[0] if survey else Census(shards.each("ids"))
-        self.sample = survey[1] if survey else Sample(self.draw(), self.about.dim)
+        self.sample = (
+            survey[1] if survey else Sample(self.draw(None, _SAMPLE_DOCUMENTS), self.about.dim)
+        )
 
     @classmethod
     def of(cls, documents: "Selection | Corpus") -> "Corpus":

@@ -19,10 +19,7 @@ from .teaching import Pupil
 
 UNCHECKED = "unchecked"
 TOO_FEW = "too few labels"
-HOW_TO_CHECK = (
-    "An unchecked number is the model's guess, and may be off by half or more. To check it, label "
-    'a counting sample: ask(statement, 100, purpose="count").'
-)
+_HOW = 'label the ids from ask(statement, 100, purpose="count")'
 _MAX_GROUPS = 100_000
 PERIODS = {
     "day": lambda day: day.isoformat()[:10],
@@ -39,7 +36,8 @@ class Count:
 
     `estimate` is how many truly say it, and `low` to `high` is a 95% interval. They rest on the
     `sampled` labels of the counting sample, and are None without enough of those. `note` is then
-    "unchecked" if the statement has no sample, and else "too few labels".
+    "unchecked" if the statement has no sample, and else "too few labels". `group` is a value of the
+    field `by`, or None for the documents without one.
     """
 
     statement: str
@@ -51,6 +49,7 @@ class Count:
     high: int | None = None
     sampled: int = 0
     note: str = UNCHECKED
+    by: str | None = None
 
     @property
     def share(self) -> float:
@@ -71,26 +70,42 @@ class Counts(list[Count], Tabular):
         self.by = by
 
     def _rows(self) -> Rows:
-        columns = ["statement", "group", "total", "tagged", "share", "estimate", "low", "high"]
+        columns = [
+            "statement",
+            "by",
+            "group",
+            "total",
+            "tagged",
+            "share",
+            "estimate",
+            "low",
+            "high",
+        ]
         columns += ["estimated_share", "sampled", "note"]
         return Rows(columns, ([getattr(count, name) for name in columns] for count in self))
 
     def _repr_html_(self) -> str:
-        is_unchecked = any(count.note == UNCHECKED for count in self)
-        return super()._repr_html_() + (f"<p>{HOW_TO_CHECK}</p>" if is_unchecked else "")
+        return super()._repr_html_() + "".join(f"<p>{text}</p>" for text in self.remarks())
 
     def remarks(self) -> list[str]:
         """Say in words why some counts have no interval."""
-        few = (
-            f"An interval needs {FEWEST_LABELS} labels from the counting sample, and where there "
-            "are too few labels the number is unchecked. Label more of the sample."
-        )
-        notes = {count.note for count in self}
-        return [text for note, text in ((UNCHECKED, HOW_TO_CHECK), (TOO_FEW, few)) if note in notes]
+        return remarks(self)
+
+
+def remarks(counts: Iterable[Count], how: str = _HOW) -> list[str]:
+    """Say why some counts have no interval. `how` says how to label a counting sample."""
+    texts = {
+        UNCHECKED: "An unchecked number is the model's guess, and may be off by half or more. To "
+        f"check it on a random sample, {how}.",
+        TOO_FEW: f"An interval needs {FEWEST_LABELS} labels from the counting sample. Where there "
+        f"are too few labels, the number is unchecked. For more, {how}.",
+    }
+    notes = {count.note for count in counts}
+    return [text for note, text in texts.items() if note in notes]
 
 
 def count(
-    pupil: Pupil, matches: NDArray[np.bool_], groups: list[tuple[Any, Columns]]
+    pupil: Pupil, matches: NDArray[np.bool_], groups: list[tuple[Any, Columns]], by: str | None
 ) -> list[Count]:
     """Count one statement in each group."""
     known, is_sampled = pupil.known(), np.zeros(len(matches), np.bool_)
@@ -103,7 +118,7 @@ def count(
         note = "" if estimate else TOO_FEW if design else UNCHECKED
         tagged, sampled = int(matches[members].sum()), int(is_sampled[members].sum())
         counts.append(
-            Count(pupil.statement, group, len(members), tagged, value, low, high, sampled, note)
+            Count(pupil.statement, group, len(members), tagged, value, low, high, sampled, note, by)
         )
     return counts
 

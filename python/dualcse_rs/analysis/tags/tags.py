@@ -213,7 +213,7 @@ class Tags(Tabular):
         with self._lock:
             groups = self._grouped(by)
             pairs = zip(self._pupils, self.matches, strict=True)
-            return Counts((found for pair in pairs for found in count(*pair, groups)), by)
+            return Counts((found for pair in pairs for found in count(*pair, groups, by)), by)
 
     def examples(
         self,
