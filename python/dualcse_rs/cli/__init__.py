@@ -9,7 +9,19 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import download, embed, evaluate, experiment, export, index, score, search, themes, train
+from . import (
+    download,
+    embed,
+    evaluate,
+    experiment,
+    export,
+    index,
+    score,
+    search,
+    tag,
+    themes,
+    train,
+)
 from .console import note, out, with_flags
 
 app = typer.Typer(
@@ -23,6 +35,7 @@ app = typer.Typer(
 )
 app.command()(search.search)
 app.command()(themes.themes)
+app.command(cls=tag.Command)(tag.tag)
 app.command()(score.score)
 app.command()(embed.embed)
 app.command()(export.export)

@@ -97,7 +97,8 @@ def read_history(
         return []
     names = list(dict.fromkeys(name for row in head for name in row.cells))
     if _is_listed(names):
-        return list(_listed(chain(head, rows), names, statements, _texts(head, text_column, path)))
+        texts = _texts(head, text_column, path, _COLUMNS)
+        return list(_listed(chain(head, rows), names, statements, texts))
     return _tabled([*head, *rows], statements, text_column, path)
 
 
@@ -105,19 +106,18 @@ def _is_listed(names: Sequence[str]) -> bool:
     return bool(match_names("statement", names) and match_names("label", names))
 
 
-def _texts(rows: Sequence[Row], wanted: str | None, path: Path, taken: Iterable[str] = ()) -> str:
-    """Return the column of texts: the source's own if it is there."""
-    others = {column_key(name) for name in (*taken, *_COLUMNS) if name != "text"}
+def _texts(rows: Sequence[Row], wanted: str | None, path: Path, taken: Iterable[str]) -> str:
+    """Return the column of texts, which is not `taken`: the source's own if it is there."""
+    others = set(map(column_key, taken)) - {"text"}
     sample: dict[str, list[Any]] = {}
     for cells, _ in rows[:SAMPLE_ROWS]:
         for name, cell in cells.items():
-            if column_key(name) not in others or name == wanted:
+            if column_key(name) not in others:
                 sample.setdefault(name, []).extend([] if is_blank(cell) else [cell])
     if not sample:
         raise ValueError(f"{path} needs a column named 'text', with the labelled texts.")
-    return choose_text_column(
-        sample, wanted if match_names(wanted or "", sample) else None, str(path)
-    )
+    named = match_names(wanted or "text", sample) or match_names("text", sample)
+    return named[0] if named else choose_text_column(sample, {}, str(path))
 
 
 def _listed(
@@ -157,7 +157,7 @@ def _tabled(
             f"{path} has no labels under a column named after a statement{such}, nor the columns "
             f"'statement' and 'label'. Its columns are: {list_names(names)}."
         )
-    texts = _texts(rows, text_column, path, (name for _, name in columns))
+    texts = _texts(rows, text_column, path, ["id", *(name for _, name in columns)])
     ids = next(iter(match_names("id", names)), "id")
     return [
         Label(statement, holds, _cell(row, ids), check_text(text, f"{row.place}: the text"))
@@ -266,7 +266,7 @@ def _restore(path: Path, encoding: str | None) -> list[str]:
         raise ValueError(f"{path} is not a file of labels. {_ANOTHER}")
     own = {found: name for name in _COLUMNS for found in match_names(name, names)[:1]}
     if rows and "text" not in own.values():
-        own[_texts(rows, None, path)] = "text"
+        own[_texts(rows, None, path, _COLUMNS)] = "text"
     columns = [*_COLUMNS, *(name for name in names if name not in own)]
     records = [{own.get(name, name): _cell(row, name) for name in names} for row in rows]
     path = path.resolve()

@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...files.labels import FilePath
-from ..display import counted
-from ..report import render
-from ..tables import check_destination, replace_file
+from ..report import write_page
 from .corpus import Corpus
 from .counts import Count, Counts, split_period
 from .evidence import Tagged
@@ -41,16 +39,17 @@ def write_report(
         ]
         for statement in examples
     }
-    page = render(
+    write_page(
+        path,
         "tags.html",
+        len(corpus),
+        corpus.about.origin,
         title="Tags",
-        about=f"{counted(len(corpus), 'text')} of {corpus.about.origin}",
         totals=Chart(None, totals, _top(totals), False, 0),
         charts=charts,
         examples=examples,
         notes={count.note for counts in (totals, *breakdowns) for count in counts},
     )
-    replace_file(check_destination(path, ".html"), lambda draft: draft.write_text(page, "utf-8"))
 
 
 def _chart(counts: list[Count], by: str | None, fields: list[str]) -> Chart:

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
@@ -23,6 +22,7 @@ from ...retrieval.passages import Passages, encode_passages, join
 from ...retrieval.ranking import LOWEST, best_rows
 from ...retrieval.selection import Selection
 from ...retrieval.words import stems
+from .. import report
 from ..display import spelled_out
 from .rule import Columns, Rule, Scorer, Words, inner
 
@@ -116,10 +116,7 @@ class Shard:
 
     def about(self) -> About:
         selection, model = self._selection, self._selection.model
-        source = selection.source
-        # Reports get passed around, so they name no folders.
-        name, named = Path(source.name).absolute().name, Path(source.model_name).name
-        origin = f"{name}{selection.filter}. Model: {named}."
+        origin = report.origin(selection)
         return About(model.fingerprint, model.dim, model.threshold, selection.cleaning, origin)
 
     def ids(self) -> list[str]:

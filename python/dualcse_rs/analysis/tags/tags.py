@@ -55,8 +55,6 @@ def tag(
     if saved and isinstance(documents, Selection):
         saved.check_model(documents.source.fingerprint)
     listed = list(statements or (saved.statements if saved else ()))
-    if not listed:
-        raise ValueError('Give at least one statement, such as "The service was slow".')
     named = [labels] if isinstance(labels, str | os.PathLike) else labels or ()
     paths = [Path(path).expanduser().absolute() for path in named]
     history = [
