@@ -15,6 +15,7 @@ from .words import (
     CHINESE_OR_JAPANESE,
     CONJUNCTIONS,
     CONTINUING,
+    DEPENDENT,
     DETERMINERS,
     NEGATIONS,
     OPENERS,
@@ -24,28 +25,30 @@ from .words import (
     SUBJECTS,
     THAI_OR_KIN,
     UNFINISHED,
-    VERBS,
+    WORD,
+    goes_on,
+    is_verb,
     listed,
+    starts_clause,
 )
 
 _SHORTEST_RUN_ON = 36
 _LONG_SENTENCE = 160
 _FEWEST_WORDS = 3
-# With no stop to go by, any few words may be a sentence. One of up to 5 is whole in some window.
-_WINDOW, _STRIDE = 8, 4
+# With no stop to go by, any few words may be a sentence. A short one is whole in some window.
+_WINDOW, _STRIDE = 7, 3
 # The most words between two marks in a sentence that has a stop, and in one that has none.
-_LONGEST_PUNCTUATED, _LONGEST_BARE = 36, 20
+_LONGEST_PUNCTUATED, _LONGEST_BARE = 36, 24
+_NEGATION_REACH = 4
 _CHARACTERS_PER_WORD = 2
 
 _PAUSES = rf",;|\u060c\u061b\u3001\uff0c\uff1b\u2014{PAUSE}"
-_PAUSE = re.compile(rf"[{_PAUSES}](?!\d)|\s(?:--?|[\u2013/])\s")
+_PAUSE = re.compile(rf"[{_PAUSES}\n\u2013/-](?:(?<=\n)|(?<=[{_PAUSES}])(?!\d)|(?<=\s.)-?\s)")
 _UNSPACED = re.compile(rf"[{CHINESE_OR_JAPANESE}{THAI_OR_KIN}]")
 _UNSPACED_CLAUSE = re.compile(rf"[^{_PAUSES}\s][^{_PAUSES}]*")
-_WORD = re.compile(r"[^\W_][\w']*")
 _STOP = re.compile(r"""[.!?]["')]*(?:$| .{,11}$)""")
 _TOKEN = re.compile(r"\S+")
-_DEPENDENT = listed("after although as because before if once since unless until when while")
-_LINKS = _DEPENDENT | REPORTING | listed("and but how or so that what where which who why")
+_LINKS = DEPENDENT | REPORTING | listed("and but how or so that what where which who why")
 _IN_VERB = listed("a be been being never not so the very")
 
 
@@ -58,8 +61,11 @@ def clauses(text: str, start: int, end: int) -> list[Span]:
         return []
     else:
         parts = []
-        has_stop = _STOP.search(sentence)
-        for first, last in _between_pauses(sentence):
+        has_stop = sentence[-1] == "." or bool(_STOP.search(sentence[-14:]))
+        is_punctuated = has_stop and sentence.count(" ") < _LONGEST_PUNCTUATED
+        if is_punctuated and not _PAUSE.search(sentence):
+            return []
+        for first, last in _between_pauses(sentence, has_stop):
             parts.append((first, last))
             is_bare = not has_stop and last - first >= _SHORTEST_RUN_ON
             if is_bare or sentence.count(" ", first, last) >= _LONGEST_PUNCTUATED:
@@ -67,99 +73,113 @@ def clauses(text: str, start: int, end: int) -> list[Span]:
     return [trim(text, start + a, start + b) for a, b in parts if b - a < len(sentence)]
 
 
-def _between_pauses(sentence: str) -> Iterator[Span]:
-    """Cut at the commas, dashes and emoji that stand for stops."""
+def _between_pauses(sentence: str, has_stop: bool) -> Iterator[Span]:
+    """Cut at the commas, dashes, emoji and line breaks that stand for stops."""
     pauses = list(_PAUSE.finditer(sentence))
     start = 0
     if pauses:
         edges = [0, *(pause.end() for pause in pauses), len(sentence)]
-        stretches = [_WORD.findall(sentence[a:b].lower()) for a, b in pairwise(edges)]
-        is_long = len(sentence) > _LONG_SENTENCE
+        stretches = [WORD.findall(sentence[a:b].lower()) for a, b in pairwise(edges)]
+        is_spliced = len(pauses) > 1 and any(map(starts_clause, stretches[2:]))
+        is_list = len(sentence) > _LONG_SENTENCE or not has_stop or is_spliced
         clause: list[str] = []
-        has_verb = False
         for pause, (before, after) in zip(pauses, pairwise(stretches), strict=True):
             clause += before
-            has_verb = has_verb or any(map(_is_verb, before)) or not SUBJECTS.isdisjoint(before)
-            if len(clause) < _FEWEST_WORDS - 1 or not after or clause[-1] in UNFINISHED:
+            if len(clause) < _FEWEST_WORDS - 1 or not after or goes_on(clause[-1], after):
                 continue
-            if clause[0] in _DEPENDENT and len(clause) == len(before):
-                continue  # "If it leaked, I would send it back."
-            if is_long or pause[0] in (";", PAUSE):
-                is_cut = _starts_clause(after, after[0] in CONJUNCTIONS) or (
-                    len(after) >= _FEWEST_WORDS
-                    and after[0] not in CONTINUING
-                    and NEGATIONS.isdisjoint(before[-3:])
-                )
+            if len(clause) == len(before) and _is_preamble(clause):
+                continue
+            if pause[0] == "\n" and has_stop:  # Most likely a wrap, which may fall anywhere.
+                is_cut = _has_verb(before) and starts_clause(after) and _may_cut(before, after[0])
+            elif pause[0] in ("\n", PAUSE) and not has_stop:
+                is_cut = _starts_item(before, after, is_marked=len(before) > _FEWEST_WORDS)
+            elif is_list or pause[0] == ";":
+                is_cut = _starts_item(before, after, is_marked=False)
             else:
-                is_opening = not has_verb and clause[0] in PREPOSITIONS  # "On our last trip, we"
-                is_cut = not is_opening and _has_subject(after)
+                is_cut = _has_subject(after)
             if is_cut:
                 yield start, pause.start()
-                start, clause, has_verb = pause.end(), [], False
+                start, clause = pause.end(), []
     yield start, len(sentence)
 
 
-def _is_verb(word: str) -> bool:
-    return word in VERBS or (len(word) > 4 and word.endswith("ed"))
+def _has_verb(words: list[str]) -> bool:
+    return any(map(is_verb, words)) or not SUBJECTS.isdisjoint(words)
+
+
+def _is_preamble(words: list[str]) -> bool:
+    """Tell "if it leaked" and "on our last trip", which belong to what follows."""
+    return words[0] in DEPENDENT or (words[0] in PREPOSITIONS and not _has_verb(words))
+
+
+def _starts_item(before: list[str], after: list[str], *, is_marked: bool) -> bool:
+    if starts_clause(after[after[0] in CONJUNCTIONS :]):
+        return True
+    is_denied = not NEGATIONS.isdisjoint(before[-_NEGATION_REACH:]) and not _has_subject(after)
+    may_start = is_marked or after[0] not in CONTINUING
+    return len(after) >= _FEWEST_WORDS and may_start and not is_denied
 
 
 def _has_subject(words: list[str]) -> bool:
     """Tell words that could be a sentence, such as "delivery was late"."""
-    if words[0] in CONTINUING or words[0] in CONJUNCTIONS or words[0] in _DEPENDENT:
+    if words[0] in CONTINUING or words[0] in CONJUNCTIONS or words[0] in DEPENDENT:
         return False
-    return _starts_clause(words, 0) or any(map(_is_verb, words[1:4]))
-
-
-def _starts_clause(words: list[str], n: int) -> bool:
-    word, rest = "".join(words[n : n + 1]), words[n + 1 : n + 5]
-    if not rest or word not in OPENERS:
-        return False
-    if word in SUBJECTS or _is_verb(rest[0]):
-        return True
-    if word not in DETERMINERS:
-        return word == "it" and rest[0].endswith(("s", "ly"))
-    for following in rest:
-        if following in OPENERS or following in ("that", "which", "who", "and", "to"):
-            return False
-        if _is_verb(following):
-            return True
-    return False
+    return starts_clause(words) or any(map(is_verb, words[1:4]))
 
 
 def _unpunctuated(sentence: str, start: int, end: int) -> Iterator[Span]:
     """Cut before each likely subject, and slide a window over what is still long."""
     words = [word.strip(",.!?\"'()") for word in sentence[start:end].lower().split()]
-    # In one sentence, a linking word stands between each verb and the next.
-    verbs = sum(_is_verb(b) and not _is_verb(a) and a not in _IN_VERB for a, b in pairwise(words))
-    is_run_on = len(words) > _LONGEST_BARE or verbs > 1 + sum(word in _LINKS for word in words)
     cuts = [0]
     for n in range(_FEWEST_WORDS, len(words) - _FEWEST_WORDS + 1):
-        if words[n] in OPENERS and _starts_clause(words, n):
-            cut = n - (words[n - 1] in CONJUNCTIONS and is_run_on)
-            if cut - cuts[-1] >= _FEWEST_WORDS and _may_end(words, cut):
-                cuts.append(cut)
-    ranges = list(pairwise([*cuts, len(words)])) if len(cuts) > 1 else []
-    if is_run_on:
-        for first, last in pairwise([*cuts, len(words)]):
-            if last - first > _WINDOW + 1:
-                starts = [*range(first, last - _WINDOW, _STRIDE), last - _WINDOW]
-                ranges += [(_with_negation(words, n, first), n + _WINDOW) for n in starts]
-    if ranges:
+        if words[n] in OPENERS and starts_clause(words[n : n + 5]):
+            before = words[max(cuts[-1], n - _LONGEST_BARE) : n]
+            is_clause = len(before) >= _FEWEST_WORDS and (
+                len(words) > _LONGEST_BARE or not _is_preamble(before)
+            )
+            if is_clause and _may_cut(before, words[n]):
+                cuts.append(n)
+    ranges = set(pairwise([*cuts, len(words)]))
+    for first, last in list(ranges):
+        guesses = list(_unlinked_subjects(words, first, last))
+        ranges.update(pairwise([first, *guesses, last]))
+        longest = _WINDOW + 1 if guesses or len(cuts) > 1 else _LONGEST_BARE
+        if last - first > longest:
+            starts = [*range(first, last - _WINDOW, _STRIDE), last - _WINDOW]
+            ranges.update((_with_negation(words, n, first), n + _WINDOW) for n in starts)
+    if len(ranges) > 1:
         spans = [token.span() for token in _TOKEN.finditer(sentence, start, end)]
         yield from ((spans[first][0], spans[last - 1][1]) for first, last in ranges)
 
 
-def _may_end(words: list[str], cut: int) -> bool:
-    last = words[cut - 1]
-    if last in UNFINISHED or last in SELDOM_LAST or last in CONJUNCTIONS:
+def _unlinked_subjects(words: list[str], first: int, last: int) -> Iterator[int]:
+    """Find the word before each verb that nothing links to the one before: "late staff were"."""
+    has_verb = False
+    for n in range(first + 1, last - 1):
+        if words[n] in _LINKS:
+            has_verb = False
+        elif is_verb(words[n]) and not is_verb(words[n - 1]) and words[n - 1] not in _IN_VERB:
+            cut = n - 1 - (words[n - 2] in DETERMINERS)
+            if has_verb and cut - first >= _FEWEST_WORDS and _may_cut(words[cut - 2 : cut], ""):
+                yield (first := cut)
+            has_verb = True
+
+
+def _may_cut(before: list[str], first: str) -> bool:
+    """Tell whether a clause may end with some words, and another start, with no mark between."""
+    last = before[-1]
+    if not REPORTING.isdisjoint(before[-2:]) or "no" in before[-2:]:  # "No way I would".
         return False
-    return REPORTING.isdisjoint(words[max(0, cut - 2) : cut])
+    if last in UNFINISHED or last in SELDOM_LAST or last in CONJUNCTIONS:
+        return last in ("of", "to", "for", "with") and first in SUBJECTS
+    return True
 
 
 def _with_negation(words: list[str], start: int, floor: int) -> int:
-    """Move a window's start back to take in a negation just before it."""
-    for n in range(max(floor, start - 5), start):
-        if words[n] in NEGATIONS:
+    """Move a window's start back to take in a negation that may reach it."""
+    for n in range(max(floor, start - 2 * _NEGATION_REACH), start):
+        is_near = start - n <= _NEGATION_REACH or not REPORTING.isdisjoint(words[n : n + 3])
+        if words[n] in NEGATIONS and is_near:
             return max(floor, n - 1 - (words[n - 1] in AUXILIARIES))
     return start
 
@@ -167,7 +187,7 @@ def _with_negation(words: list[str], start: int, floor: int) -> int:
 def _unspaced_clauses(sentence: str) -> Iterator[Span]:
     """Cut at commas, and slide a window over long stretches, in a script without spaces."""
     width = _CHARACTERS_PER_WORD * (1 + ("\u0e00" <= sentence[0] <= "\u17ff"))
-    if len(sentence) <= width * _LONGEST_BARE:
+    if len(sentence) <= width * (_WINDOW + _STRIDE):
         return
     start = None
     found = [clause.span() for clause in _UNSPACED_CLAUSE.finditer(sentence)]

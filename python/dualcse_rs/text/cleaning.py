@@ -10,10 +10,8 @@ from .replies import QUOTE_MARK, drop_others_words
 from .words import LETTER, PREPOSITIONS, listed
 
 # Most texts have none of these, and need no cleaning.
-_UNUSUAL = re.compile(r"[^ A-Za-z0-9.,'\"()!?:;%$/+=-]")
-_HINTS = ("://", "www.", "WWW.", ".com/", ".ly/", ".co/", "!!", "??", "?!", "!?")
-_MAIL_HINTS = ("wrote: ", "Original Message", "Sent ", "Get Outlook")
-_HINT = re.compile("|".join(map(re.escape, _HINTS + _MAIL_HINTS)))
+_UNUSUAL = re.compile(r"[^ A-Za-z0-9.,'\"()!?;%$+=-]")
+_HINT = re.compile(r"[wW]\.(?<=[wW]{3}\.)|[!?][!?]|Original Message|Sent |Get Outlook")
 
 _ADDRESS = r"""(?:[^\s<>"()\[\]\u2190-\U0010ffff]|\([^\s()]{1,80}\))*"""
 _LINK = re.compile(
@@ -21,7 +19,7 @@ _LINK = re.compile(
     rf"|(?<![\w.@-])(?:[a-z0-9-]{{1,40}}\.){{1,3}}(?:com|org|net|ly|co|be|gl|io)/(?=\w)){_ADDRESS}[>)]?",
     re.IGNORECASE,
 )
-_MAY_LINK = re.compile(r"/|www\.|WWW\.|mailto:")
+_MAY_LINK = re.compile(r"[/:]|www\.", re.IGNORECASE)
 _HANDLE = r"@(?!\d{1,4}(?:[ap]m|ish)?\b|(?:home|work|night|school|all|least)\b)[A-Za-z0-9_]{1,40}"
 _HANDLES = re.compile(rf"(?:\bRT |^\.)?(?<![A-Za-z0-9_]){_HANDLE}(?:,? ?{_HANDLE})*")
 _GREETINGS = listed("cc dear hello hey hi ok so thanks thx ugh via well wow yo you")

@@ -30,6 +30,7 @@ _FOREIGN = listed(
     "se una bom com da em foi muito não uma anche che della di gli il molto non sono è "
     # Indonesian and Malay, Tagalog, Vietnamese, Swahili, and Hindi in Latin letters
     "ada agak bagus banget bersih bisa dan dari dengan ini itu juga kamar kotor kurang "
+    "enak kamarnya lumayan mantap nyaman pelayanan ramah "
     "lagi nya saja sangat saya sudah tapi tdk tidak untuk yang yg ako ang hindi mga naman ng "
     "siya và của không là rất tôi kwa sana katika lakini aur bahut hai nahi nahin "
     # Nordic, Slavic, Turkish, Romanian and Hungarian
@@ -40,6 +41,8 @@ _WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
 _OTHER_SCRIPT = re.compile(rf"[\u0370-\u1cff\uac00-\ud7a3{CHINESE_OR_JAPANESE}]")
 _LATIN = re.compile(r"[a-z]")
 _ACCENTED = re.compile(r"[\xdf-\xf6\xf8-\u024f\u1e00-\u1eff]")
+
+_MOST_WORDS = 30
 
 _ENGLISH_PROBE = "we would have liked another room because the water was always cold"
 _PROBES = (
@@ -64,14 +67,17 @@ def is_foreign(text: str, count_tokens: CountTokens) -> bool | None:
         return True
     words = _WORD.findall(text)
     english = sum(word in _ENGLISH for word in words)
+    listed_words = sum(word in _FOREIGN for word in words)
     foreign = sum(word in _FOREIGN or bool(_ACCENTED.search(word)) for word in words)
-    if len(words) < 2 or (english and english >= foreign):
-        return False if english else None
-    if foreign >= 2:
+    if english and english >= foreign:
+        return False
+    if listed_words >= 2 or (foreign >= 2 and len(words) > 3):
         return True
-    # Jargon also falls into many tokens, but seldom runs so long without a common word.
-    (pieces,) = _tokens_per_word([" ".join(words)], count_tokens)
-    return pieces >= (1.75 if foreign else 2.5) and (foreign > 0 or len(words) >= 6)
+    if len(words) < (2 if listed_words else 4 if foreign else 6):
+        return None
+    # Jargon has few common words too, but some that an English vocabulary holds whole.
+    pieces = _tokens_per_word([word for word in words[:_MOST_WORDS] if len(word) > 3], count_tokens)
+    return bool(pieces) and pieces.count(1) <= len(pieces) // (3 if foreign else 8)
 
 
 def _tokens_per_word(texts: list[str], count_tokens: CountTokens) -> list[float]:

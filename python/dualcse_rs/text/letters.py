@@ -25,11 +25,11 @@ _STYLED = (
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 _SMALL_CAPITALS = (
     "\u1d00\u0299\u1d04\u1d05\u1d07\ua730\u0262\u029c\u026a\u1d0a\u1d0b\u029f\u1d0d"
-    "\u0274\u1d0f\u1d18\u01eb\u0280\ua731\u1d1b\u1d1c\u1d20\u1d21x\u028f\u1d22"
+    "\u0274\u1d0f\u1d18q\u0280\ua731\u1d1b\u1d1c\u1d20\u1d21x\u028f\u1d22"
 )
 # What NFKC leaves as it is.
 _PLAIN = {
-    **{small: c for small, c in zip(_SMALL_CAPITALS, _ALPHABET, strict=True) if c != "x"},
+    **{small: c for small, c in zip(_SMALL_CAPITALS, _ALPHABET, strict=True) if small != c},
     **{chr(a + n): c.upper() for a in (0x1F150, 0x1F170) for n, c in enumerate(_ALPHABET)},
     **dict.fromkeys("\xb4\u02bc\u2018\u2019\u201b", "'"),
     **dict.fromkeys("\u201c\u201d\u201e\u201f", '"'),

@@ -23,7 +23,8 @@ _UNSEEN = listed("script style")
 # These are often left open. Another tag in a text that closes none is a word: "the <table> tag".
 _UNPAIRED = listed("br hr li p")
 _TAG = re.compile(
-    r"<(?:(?P<closing>/?)(?P<name>[A-Za-z][A-Za-z0-9:-]{0,30})(?P<rest>[\s/][^<>]*)?"
+    r"<(?:(?P<closing>/?)(?P<name>[A-Za-z][A-Za-z0-9:-]{0,30})"
+    r"""(?P<rest>\s[^<>"]*(?:"[^<"]*"[^<>"]*)*|[\s/][^<>]*)?"""
     r"|!(?i:doctype)[^<>]*|\?xml[^<>]*|!\[[^<>]*)>|<!--"
 )
 _ATTRIBUTE = re.compile(r"""\w=["'\w#]""")

@@ -7,7 +7,13 @@ from .clauses import clauses
 from .cleaning import cleaned, tidy
 from .draft import Span
 from .sentences import sentences
-from .splitting import WHOLE_TEXT_CHARACTERS, CountTokens, fit, split_passages
+from .splitting import (
+    MAX_PASSAGE_CHARACTERS,
+    WHOLE_TEXT_CHARACTERS,
+    CountTokens,
+    fit,
+    split_passages,
+)
 from .words import LETTER
 
 # A start and an end in the text as typed, and the words that are read for them.
@@ -25,26 +31,25 @@ def read_passages(
         found = zip(texts, split_passages(texts, count_tokens, max_tokens), strict=True)
         return [[(start, end, text[start:end]) for start, end in spans] for text, spans in found]
 
-    def count_long(pieces: list[str]) -> list[int]:
-        long = [piece for piece in pieces if _most_tokens(piece) > max_tokens]
-        counts = dict(zip(long, count_tokens(list(map(_words, long))) if long else [], strict=True))
-        return [counts.get(piece, 0) for piece in pieces]
-
-    drafts = list(map(cleaned, texts))
-    candidates = [
-        (number, span, is_needed)
-        for number, draft in enumerate(drafts)
-        for span, is_needed in _candidates(draft.text).items()
-    ]
-    fitted = fit([draft.text for draft in drafts], candidates, count_long, max_tokens)
-    return [
-        [
-            (*draft.source(start, end), _words(draft.text[start:end]))
-            for start, end in spans
-            if LETTER.search(draft.text, start, end)
-        ]
-        for draft, spans in zip(drafts, fitted, strict=True)
-    ]
+    passages = []
+    for text in texts:
+        draft = cleaned(text)
+        words, spans = draft.text, _candidates(draft.text)
+        # Counting tokens costs more than all the rest, and few passages could pass the limit.
+        longest = _longest_that_must_fit(words, max_tokens)
+        fitted = [(start, end) for start, end in spans if end - start <= longest]
+        if len(fitted) < len(spans):
+            long = [(0, span, spans[span]) for span in spans if span[1] - span[0] > longest]
+            (halves,) = fit([words], long, lambda x: count_tokens(list(map(_words, x))), max_tokens)
+            fitted = list({*fitted, *halves})
+        passages.append(
+            [
+                (*draft.source(start, end), _words(words[start:end]))
+                for start, end in sorted(fitted)
+                if LETTER.search(words, start, end)
+            ]
+        )
+    return passages
 
 
 def _candidates(text: str) -> dict[Span, bool]:
@@ -63,10 +68,11 @@ def _candidates(text: str) -> dict[Span, bool]:
 
 
 def _words(piece: str) -> str:
-    words = tidy(piece)
+    words = piece if piece.isprintable() and "  " not in piece else tidy(piece)
     return words.rstrip(".") + "." if words.endswith("..") else words
 
 
-def _most_tokens(piece: str) -> int:
+def _longest_that_must_fit(text: str, max_tokens: int) -> int:
     """A token takes at least a byte. Outside ASCII, a tokenizer may first expand a character."""
-    return _SPARE_TOKENS + (len(piece) if piece.isascii() else 6 * len(piece))
+    room = min(max_tokens - _SPARE_TOKENS, MAX_PASSAGE_CHARACTERS)
+    return room if text.isascii() else room // 6

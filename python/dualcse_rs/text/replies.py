@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from .draft import BREAK, QUOTE, UNQUOTE, Draft, Edit
-from .words import EMOJI
+from .words import EMOJI, NEGATIONS, OPENERS, VERBS, listed
 
 _LINE = re.compile(rf"[^\n{BREAK}{QUOTE}{UNQUOTE}]+|[{QUOTE}{UNQUOTE}]")
 # Not ">5 days", ">= 3" or ">:(".
@@ -18,6 +18,8 @@ _WROTE = (
 )
 _ATTRIBUTION = re.compile(rf"(?=.*[\d@]).*{_WROTE}.{{0,80}}[:\uff1a]$")
 _DATED = re.compile(r"(?:On|Am|Le|El|Il|Em|Op|Den|Pada|在) ?(?:[\w.,]+ ){0,3}\d")
+# "On 3 March my doctor wrote:" is the writer's own line.
+_STORY = re.compile(r" (?:he|her|his|my|our|she|the|they) ")
 _INTRODUCTION = re.compile(rf"{_WROTE}|@|\d\d:\d\d")
 _LIST_HEADING = re.compile(r"(?i)(?!.*\b(?:said|says?|you|your|told|quot\w+|\w*mail|reply)\b).*:$")
 _EARLIER_MAIL = re.compile(
@@ -46,13 +48,16 @@ _FORMAL = (
     r"|(?:yours )?(?:sincerely|faithfully)(?: yours)?|yours truly|respectfully|all the best"
     r"|thanks (?:and|&) (?:\w+ )?regards|mit freundlichen grüßen|cordialement|atentamente|saludos"
 )
-_INFORMAL = r"(?:many )?thanks(?: again| in advance| so much| a lot)?|thank you(?: \w+ much)?"
+_INFORMAL = r"(?:many )?thanks(?: again| in advance)?|thank you|thank(?:s| you) \w+ much(?=,)"
 _SIGN_OFF = re.compile(rf"(?i)(?:({_FORMAL})|{_INFORMAL}|cheers|best(?=,)|warmly)[,.!]?$")
 _SIGNED = re.compile(rf"(?i:{_FORMAL}|{_INFORMAL}|cheers), (?=[A-Z])")
-_NAME = re.compile(r"-? ?(?:(?:[A-ZÀ-Þ][\w'-]*|[A-Z]\.|[DM]rs?\.|van|von|de),? ?\b ?){1,4}\.?$")
+_AFTER_NAME = re.compile(r"[|,(]| - ")
+_NOT_NAMES = (OPENERS | NEGATIONS | VERBS) - {"will", "may"} | listed(
+    "amazing awful bad best cons excellent good great highly poor pros recommended service stars "
+    "terrible very worst"
+)
 _COURTESY = re.compile(r"(?i)thank|have a |best\b|kind |regards|cheers|sent from|.*(?:@|www\.|\|)")
 _POSTSCRIPT = re.compile(r"(?i)(?:p\.? ?p?\.? ?s|btw|edit|update|also|oh,? and|by the way)\b")
-_PROSE = re.compile(r"(?:\b[a-z']+\b.*?){3}")
 _SIGNATURE_LINES = 12
 # Nothing but a quoted line or a disclaimer is told by more than its start.
 _HEAD = 250
@@ -70,7 +75,15 @@ def drop_others_words(draft: Draft) -> None:
     if _SEVERAL_LINES.search(draft.text):
         draft.edit(_removals(draft.text))
     if _MAY_BE_FLATTENED.search(draft.text):
-        draft.replace(_FLATTENED, "")
+        draft.replace(_FLATTENED, _unless_story)
+
+
+def _unless_story(found: re.Match[str]) -> str:
+    return (
+        found[0]
+        if found[0].startswith(" On") and _STORY.search(found[0].partition("wrote")[0])
+        else ""
+    )
 
 
 def _removals(text: str) -> Iterator[Edit]:
@@ -121,16 +134,10 @@ def _end_of_reply(lines: list[str], quoted: list[bool]) -> int:
                 return n
         elif _DATED.match(line):
             is_wrapped = line[-1] not in ".!?:" and n + 1 < len(lines)
-            if _ATTRIBUTION.match(f"{line} {lines[n + 1]}" if is_wrapped else line) and (
-                _is_mail_date(line)
-            ):
+            whole = f"{line} {lines[n + 1]}" if is_wrapped else line
+            if _ATTRIBUTION.match(whole) and not _STORY.search(whole):
                 return n
     return len(lines)
-
-
-def _is_mail_date(line: str) -> bool:
-    # "On 3 March my doctor wrote:" is part of a story. A mail program puts a comma after the date.
-    return bool(re.search(r"[,@]|\d:\d\d", line))
 
 
 def _unsigned(lines: list[str], is_marked: list[bool]) -> Iterator[int]:
@@ -153,10 +160,16 @@ def _unsigned(lines: list[str], is_marked: list[bool]) -> Iterator[int]:
                     is_signature, is_certain = True, is_certain or is_formal
             elif (signed := _SIGNED.match(line)) and _is_name(line[signed.end() :]):
                 is_signature = True
-        is_prose = not is_certain and _PROSE.search(line) and not _COURTESY.match(line)
-        if not _DEVICE.match(line) and (not is_signature or is_prose):
+        if not _DEVICE.match(line) and (not is_signature or (not is_certain and _is_prose(line))):
             yield n
 
 
+def _is_prose(line: str) -> bool:
+    return sum(word.islower() for word in line.split()) >= 3 and not _COURTESY.match(line)
+
+
 def _is_name(line: str) -> bool:
-    return len(line) <= 40 and not line.isupper() and bool(_NAME.match(line))
+    words = _AFTER_NAME.split(line)[0].strip("-. ").split()
+    is_capitalised = all(word[0].isupper() or word in ("de", "van", "von") for word in words)
+    is_plain = not line.endswith(("!", "?", ":")) and _NOT_NAMES.isdisjoint(map(str.lower, words))
+    return 1 <= len(words) <= 4 and is_capitalised and is_plain

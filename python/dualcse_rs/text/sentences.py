@@ -11,11 +11,14 @@ from .words import (
     CONJUNCTIONS,
     CONTINUING,
     LETTER,
+    NEGATIONS,
     OPENERS,
     SELDOM_LAST,
     THAI_OR_KIN,
-    UNFINISHED,
+    WORD,
+    goes_on,
     listed,
+    starts_clause,
 )
 
 # Chinese and Japanese, Devanagari, Arabic, Urdu, Armenian, Ethiopic, Burmese, Khmer and Tibetan.
@@ -34,7 +37,9 @@ _WORD_AFTER = re.compile(r"""\s*["'(\xbf\xa1]?([\w']{0,30})""")
 _WORD_BEFORE = re.compile(r"[\w.'/@]*")
 _DENSE = re.compile(rf"[{CHINESE_OR_JAPANESE}\uac00-\ud7a3]")
 
-_TITLES = listed("capt cf dr e.g gen gov hr i.e lt mme mr mrs ms mt prof rev sgt sra st v viz vs")
+_TITLES = listed(
+    "capt cf dr e.g gen gov hr i.e lt mme mr mrs ms mt p.s prof rev sgt sra st v viz vs"
+)
 _ABBREVIATIONS = listed(
     "acct admin appt approx apr apt asst aug ave avg blvd bzw ca co corp ct dec dept esp est etc "
     "excl ext feb fri ft gal govt hrs hwy inc incl jan jr jul jun lb lbs ln ltd max mg mgmt mgr "
@@ -42,9 +47,13 @@ _ABBREVIATIONS = listed(
     "tel temp thu thur thurs tsp tue tues usw wk wks yd yr yrs"
 )
 _BEFORE_NUMBERS = listed("art ch fig mar no nos nr p pp ref rm rs sat sun ver vol wed")
-_ENDINGS = listed("com config edu gov html json net org xlsx docx local launch properties")
+_ENDINGS = listed("com conf config docx edu gov html info java jpeg json net org pptx xlsx yaml")
+_SHORT_OPENERS = listed(
+    "all as bad big can did do for go got had how if no not now on one too was why"
+)
 # Mail programs wrap at 60 to 80 characters, and narrow columns at about half that.
 _NARROWEST_WRAP = 30
+_LONGEST_TITLE = 50
 _THAI_FRAGMENT = 25
 
 
@@ -93,6 +102,10 @@ def _word_after(text: str, position: int) -> str:
     return found[1] if found else ""
 
 
+def _words_after(text: str, position: int) -> list[str]:
+    return WORD.findall(text[position : position + 60].lower())
+
+
 def _opens_sentence(word: str) -> bool:
     """Tell a word that has its capital only because a sentence starts with it."""
     is_common = word.lower() in OPENERS or word.lower() in CONJUNCTIONS
@@ -106,16 +119,20 @@ def _ends_sentence(stop: re.Match[str]) -> bool:
         return True
     before, after = _word_before(text, start), _word_after(text, end)
     if not marks.strip(PAUSE):
-        is_new = after[:1].isupper() or after in OPENERS or _DENSE.match(after)
-        return bool(is_new) and before.lower() not in UNFINISHED
+        is_new = (
+            after[:1].isupper() or starts_clause(_words_after(text, end)) or _DENSE.match(after)
+        )
+        return bool(is_new) and not goes_on(before.lower(), _words_after(text, end))
     is_spaced = text[end].isspace() or PAUSE in marks
     if marks.startswith(".."):
-        return before.lower() not in UNFINISHED or _opens_sentence(after)
+        return not goes_on(before.lower(), _words_after(text, end)) or _opens_sentence(after)
     if marks.strip(PAUSE) != ".":
         return is_spaced or (after[:1].isalpha() and not text.startswith("=", end + len(after)))
     if _is_abbreviation(before, after):
         return False
-    return is_spaced or _is_glued_sentence(before, after, text[end + len(after) :][:1])
+    return is_spaced or _is_glued_sentence(
+        before, after, text[end + len(after) : end + len(after) + 1]
+    )
 
 
 def _is_abbreviation(before: str, after: str) -> bool:
@@ -141,8 +158,9 @@ def _is_glued_sentence(before: str, after: str, following: str) -> bool:
         return False
     if after[0].isupper():
         return after[1:].islower() or after in ("I", "A") or (before.isupper() and len(after) > 1)
-    is_word = len(after) > 4 and following == " " and before.isalpha()
-    return after in OPENERS or after in CONJUNCTIONS or is_word or not after[0].islower()
+    is_common = after in OPENERS or after in CONJUNCTIONS or after in _SHORT_OPENERS
+    is_word = len(after) > 3 and following in (" ", ",") and len(before) > 1
+    return is_common or is_word or not after[0].islower()
 
 
 def _line_ends(text: str) -> Iterator[int]:
@@ -177,6 +195,7 @@ def _wraps(lines: list[str]) -> Iterator[bool]:
     # If the writer uses stops, a line without one is unfinished.
     has_stops = any(_ENDED.search(line) for line in lines)
     for n, (line, following) in enumerate(pairwise(lines)):
+        ending = WORD.findall(line[-40:].lower())[-4:]
         last, first = _word_before(line, len(line)).lower(), _word_after(following, 0)
         is_cut = is_wrapped and is_full[n]
         if not line or not following:
@@ -185,16 +204,20 @@ def _wraps(lines: list[str]) -> Iterator[bool]:
             yield True  # Its stop decides, which may be that of an abbreviation.
         elif _opens_sentence(first):
             yield False
-        elif last in UNFINISHED or (has_stops and is_cut and not _is_heading(lines, n, first)):
+        elif goes_on(last, _words_after(following, 0)):
             yield True
+        elif not NEGATIONS.isdisjoint(ending) and (is_cut or (has_stops and first == "I")):
+            yield True  # Of the two mistakes, cutting off a negation is the worse.
+        elif is_cut and (has_stops or last in SELDOM_LAST or line.endswith(",")):
+            yield (
+                n > 0
+                or len(line) >= _LONGEST_TITLE
+                or first == "I"
+                or not first.istitle()
+                or last in SELDOM_LAST
+            )
         elif first in OPENERS or not first.islower():
-            yield is_cut and (last in SELDOM_LAST or line.endswith(","))
+            yield False
         else:
             is_prose = has_stops and (is_full[n] or line[0].isupper())
             yield is_prose or first in CONTINUING or last in SELDOM_LAST or line.endswith(",")
-
-
-def _is_heading(lines: list[str], n: int, first: str) -> bool:
-    """Tell a first line, such as a review's title, that the next one does not continue."""
-    is_new = first[:1].isupper() and first != "I" and not first.startswith("I'")
-    return n == 0 and is_new and len(lines[0]) < 50

@@ -13,7 +13,7 @@ Candidate = tuple[int, Span, bool]
 WHOLE_TEXT_CHARACTERS = 300
 # A fragment ("Wow.", "5/5") resembles too much, so it joins a neighbour.
 FRAGMENT_CHARACTERS = 12
-_MAX_PASSAGE_CHARACTERS = 2_000
+MAX_PASSAGE_CHARACTERS = 2_000
 
 _BOUNDARY = re.compile(r"""[.!?…]["'\u201d\u2019)\]]{0,3}\s+|[\u3002\uff01\uff1f]|[\r\n]\s*""")
 _ABBREVIATION = re.compile(
@@ -43,13 +43,13 @@ def fit(
     while pending:
         counts = count_tokens(
             [
-                texts[n][start : min(end, start + _MAX_PASSAGE_CHARACTERS)]
+                texts[n][start : min(end, start + MAX_PASSAGE_CHARACTERS)]
                 for n, (start, end), _ in pending
             ]
         )
         halves = []
         for (number, (start, end), needed), count in zip(pending, counts, strict=True):
-            if (count <= max_tokens and end - start <= _MAX_PASSAGE_CHARACTERS) or end - start == 1:
+            if (count <= max_tokens and end - start <= MAX_PASSAGE_CHARACTERS) or end - start == 1:
                 passages[number].append((start, end))
             elif needed:
                 halves += [(number, half, True) for half in _halve(texts[number], start, end)]

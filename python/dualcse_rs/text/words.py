@@ -54,10 +54,11 @@ OPENERS = (
 )
 # What follows one of these may be doubted or denied by it: "I don't think", "I can't say".
 REPORTING = listed(
-    "assume assumed believe believed claim claimed claims doubt expect expected guess hope hoped "
+    "assume assumed believe believed claim claimed claims doubt expect hope hoped "
     "hoping imagine mean means pretend promised said say saying says suppose sure think thinking "
     "thinks thought wish wonder"
 )
+DEPENDENT = listed("after although as because before if once since unless until when while")
 # A clause does not end with one of these.
 UNFINISHED = (
     REPORTING
@@ -79,3 +80,33 @@ SELDOM_LAST = (
 CONTINUING = (AUXILIARIES - DENIED_VERBS - listed("do will would")) | listed(
     "and as at because been by for from in into nor of on or than that to which who with"
 )
+
+_TAKES_CLAUSE = (
+    REPORTING | NEGATIONS | listed("although and because but if or unless until when where whether")
+)
+WORD = re.compile(r"[^\W_][\w']*")
+
+
+def is_verb(word: str) -> bool:
+    return word in VERBS or (len(word) > 4 and word.endswith("ed"))
+
+
+def starts_clause(words: list[str]) -> bool:
+    """Tell whether lower-case words start with a subject and its verb."""
+    if len(words) < 2 or words[0] not in OPENERS:
+        return False
+    if words[0] in SUBJECTS or is_verb(words[1]):
+        return True
+    if words[0] not in DETERMINERS:
+        return words[0] == "it" and words[1].endswith(("s", "ly"))
+    for following in words[1:5]:
+        if following in OPENERS or following in ("that", "which", "who", "and", "to"):
+            return False
+        if is_verb(following):
+            return True
+    return False
+
+
+def goes_on(last: str, following: list[str]) -> bool:
+    """Tell whether a sentence must go on after a word. "Well taken care of / we were" need not."""
+    return last in UNFINISHED and (last in _TAKES_CLAUSE or not starts_clause(following))
