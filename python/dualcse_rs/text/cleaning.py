@@ -20,8 +20,13 @@ _LINK = re.compile(
     re.IGNORECASE,
 )
 _MAY_LINK = re.compile(r"[/:]|www\.", re.IGNORECASE)
-_HANDLE = r"@(?!\d{1,4}(?:[ap]m|ish)?\b|(?:home|work|night|school|all|least)\b)[A-Za-z0-9_]{1,40}"
-_HANDLES = re.compile(rf"(?:\bRT |^\.)?(?<![A-Za-z0-9_]){_HANDLE}(?:,? ?{_HANDLE})*")
+_HANDLE = (
+    r"@(?!\d{1,4}(?:[ap]m|ish)?\b|(?:home|work|night|school|all|least)\b)"
+    r"[A-Za-z0-9_]{1,40}(?:[.-][a-z0-9_]{1,40}){0,2}"
+)
+_HANDLES = re.compile(
+    rf"<@!?\w{{1,30}}>|(?:\bRT |^\.)?(?<![A-Za-z0-9_]){_HANDLE}(?:,? ?{_HANDLE})*"
+)
 _GREETINGS = listed("cc dear hello hey hi ok so thanks thx ugh via well wow yo you")
 _WORD_BEFORE = re.compile(r"([A-Za-z']+) $")
 _WORD_AFTER = re.compile(r"'s\b| (?!I\b)[a-z]")

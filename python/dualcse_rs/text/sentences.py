@@ -217,7 +217,7 @@ def _wraps(lines: list[str]) -> Iterator[bool]:
                 or last in SELDOM_LAST
             )
         elif first in OPENERS or not first.islower():
-            yield False
+            yield has_stops and last in SELDOM_LAST
         else:
             is_prose = has_stops and (is_full[n] or line[0].isupper())
             yield is_prose or first in CONTINUING or last in SELDOM_LAST or line.endswith(",")
