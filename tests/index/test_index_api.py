@@ -1,11 +1,11 @@
 from datetime import date
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dualcse_rs as dc
 from dualcse_rs.storage.maintenance import next_merge
+from dualcse_rs.storage.segments import Entry
 
 FILLER = "the room was blue today. " * 30
 
@@ -163,12 +163,12 @@ def test_a_small_write_leaves_the_other_segments_alone(index, model):
 def test_merging_keeps_segments_few_and_rewrites_little(sizes):
     segments, added, rewritten = [], 0, 0
     for rows in sizes * 1000:
-        segments.append(SimpleNamespace(live_rows=rows, dead_rows=0, passages=range(rows)))
+        segments.append(Entry(0, 0, 0, rows, 0, 0))
         added += rows
         while run := next_merge(segments):
             start = next(n for n, segment in enumerate(segments) if segment is run[0])
             total = sum(segment.live_rows for segment in run)
-            merged = SimpleNamespace(live_rows=total, dead_rows=0, passages=range(total))
+            merged = Entry(0, 0, 0, total, 0, 0)
             segments[start : start + len(run)] = [merged]
             rewritten += total
             assert total < 1_000_000

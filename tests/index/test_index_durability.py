@@ -16,7 +16,7 @@ import pytest
 from plain_index import PlainIndex, operation, write_until_killed
 
 import dualcse_rs as dc
-from dualcse_rs.storage import database, segments
+from dualcse_rs.storage import database, locks, segments
 
 KILLS = int(os.environ.get("DUALCSE_KILLS", "20"))
 
@@ -117,7 +117,7 @@ def test_during_a_long_write_readers_go_on_and_a_second_writer_is_told(index, mo
         stalled = pool.submit(index.upsert, ["b"], ["fast train"])
         try:
             inside.wait()
-            monkeypatch.setattr(database, "WRITER_WAIT_SECONDS", 0.1)
+            monkeypatch.setattr(locks, "WRITER_WAIT_SECONDS", 0.1)
             assert [hit.id for hit in other.search("train")] == ["a"]
             with pytest.raises(TimeoutError, match="Another process"):
                 other.delete(["a"])
@@ -144,10 +144,11 @@ def test_a_full_disk_under_the_vectors_leaves_the_last_state(index, monkeypatch)
     index.verify()
 
 
-def test_a_full_disk_under_the_database_leaves_the_last_state(index):
+def test_a_full_disk_under_the_database_leaves_the_last_state(index, monkeypatch):
     index.upsert(["a"], ["slow soup"])
-    index._store.database.run("PRAGMA max_page_count = 1")
-    with pytest.raises(OSError, match="disk is full"):
+    connect = database._connect
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="disk is full"):  # noqa: PT012
+        patch.setattr(database, "_connect", lambda *given: connect(*given, "max_page_count = 1"))
         index.upsert(["a", "b"], ["fast soup", "room"], [{}, {"page": "x" * 100_000}])
     assert [hit.text for hit in index.search("soup")] == ["slow soup"]
     index.verify()
@@ -163,7 +164,7 @@ def test_a_write_stands_if_tidying_after_it_fails(index, monkeypatch):
 
 def test_an_interrupted_creation_can_be_repeated(tmp_path, model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("dualcse_rs.storage.integrity.Checksums.record", fill_the_disk)
+        patch.setattr("dualcse_rs.storage.store.record_files", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             dc.Index.create(tmp_path, model)
     with dc.Index.create(tmp_path, model) as index:

@@ -116,7 +116,7 @@ def test_the_table_of_words_finds_all_that_reading_every_text_does(index, model)
         for text in texts * 3:
             start = rng.randrange(10)
             if (phrase := text[start : start + rng.randint(1, 5)]).strip():
-                expected = np.flatnonzero(list(map(holding([phrase], 1), texts)))
+                expected = np.flatnonzero(list(map(holding([phrase]), texts)))
                 assert table.matching(parse_filter(None, phrase)).tolist() == expected.tolist()
                 hits += len(expected)
     assert hits > 300

@@ -4,26 +4,23 @@ import json
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ..arrays.embeddings import DualEmbeddings
-from ..files.columns import match_names
+from ..files.columns import known_spellings
 from ..files.document import Document, in_batches
+from ..files.document_file import DocumentFile
 from ..files.source import scratch_database
 from ..model import Model
 from ..retrieval.passages import Passages, by_text, encode_passages, encode_whole
 from ..storage import maintenance
-from ..storage import store as storage
 from ..storage.store import Changes, Store
 from .tables import check_destination
-
-if TYPE_CHECKING:
-    from .index import Index
 
 Progress = Callable[[int], object]
 Encoded = Mapping[str, Passages]
@@ -55,22 +52,22 @@ class Encoder:
         return by_text(texts, encode_passages(model, texts, self.cleaning)) if texts else {}
 
 
-def unseen_texts(store: Store, documents: Sequence[Document]) -> list[str]:
-    """Return the distinct texts whose vectors the index does not hold yet."""
-    texts = dict.fromkeys(document.text for document in documents)
-    with store.database.transaction():
-        return [text for text in texts if store.documents.key_of_text(text) is None]
-
-
 def write(store: Store, documents: Sequence[Document], encoded: Encoded | None = None) -> Changes:
     """Commit a batch of checked documents. Doing so twice changes nothing, so it can be retried."""
-    changes = storage.upsert_texts(store, documents, encoded)
+    ready = dict(encoded or {})
+    changes = None if encoded is None else store.upsert(documents, ready)
+    # Encoding holds no lock, so another writer may meanwhile delete a text that was counted on.
+    while changes is None:
+        unseen = (text for text in store.unseen_texts(documents) if text not in ready)
+        for batch in in_batches(Document("", text, {}) for text in unseen):
+            ready |= Encoder(store.cleaning)(store.model, [new.text for new in batch])
+        changes = store.upsert(documents, ready)
     maintenance.tidy(store)
     return changes
 
 
 def update(
-    index: "Index",
+    store: Store,
     documents: Iterable[Document],
     progress: Progress | None,
     workers: Workers | None,
@@ -78,16 +75,16 @@ def update(
     prune: bool,
 ) -> Changes:
     """Upsert a batch at a time, so that a killed run resumes."""
-    store, changes = index._store, Changes()
+    changes = Changes()
     waiting: list[list[Document]] = []
 
     def jobs() -> Iterator[list[str]]:
         for batch in in_batches(documents):
             waiting.append(batch)
-            yield unseen_texts(store, batch) if workers else []
+            yield store.unseen_texts(batch) if workers else []
 
     ready = (
-        workers(Encoder(store.cleaning), store.model, jobs()) if workers else ({} for _ in jobs())
+        workers(Encoder(store.cleaning), store.model, jobs()) if workers else (None for _ in jobs())
     )
     with scratch_database() as seen:
         seen.execute("CREATE TABLE seen (id PRIMARY KEY) WITHOUT ROWID")
@@ -101,19 +98,29 @@ def update(
         if not prune:
             return changes
         query = "SELECT 1 FROM seen WHERE id = ?"
-        gone = [name for name in index if not seen.execute(query, (name,)).fetchone()]
-        return PrunedChanges(**vars(changes), deleted=index.delete(gone))
+        gone = [name for name in store.ids() if not seen.execute(query, (name,)).fetchone()]
+    return PrunedChanges(**vars(changes), deleted=delete(store, gone))
 
 
-def respelled(
-    documents: Iterable[Document], fields: Sequence[str], known: Sequence[str]
-) -> Iterator[Document]:
-    """Rename a column such as "Stars" to the index's "stars", so that one filter finds both."""
-    names = {
-        name: found[0]
-        for name in fields
-        if len(found := match_names(name, known)) == 1 and len(match_names(found[0], fields)) == 1
-    }
+def delete(store: Store, ids: Sequence[str]) -> int:
+    count = store.delete(ids)
+    maintenance.tidy(store)
+    return count
+
+
+def fitted(file: DocumentFile, store: Store) -> Iterator[Document]:
+    """Yield a file's documents with the ids and the spellings of fields that an index has."""
+
+    def held(ids: list[str]) -> Container[str]:
+        with store.table() as table:
+            return table.by_ids(ids)
+
+    documents = file.with_lasting_ids(held if store.state().entries else None)
+    names = known_spellings(file.fields, store.fields(), file.aliases)
+    aliases = {old: names.get(name, name) for old, name in file.aliases.items()} | names
+    if aliases := {alias: name for alias, name in aliases.items() if alias != name}:
+        with store.writing() as (table, _):
+            table.fields.add_aliases(aliases)
     for new in documents:
         yield Document(new.id, new.text, {names.get(k, k): v for k, v in new.metadata.items()})
 

@@ -22,7 +22,7 @@ from ..retrieval.filters import Contains, Where, parse_filter
 from ..retrieval.ranking import Rank, Request
 from ..retrieval.selection import Selection
 from ..storage.database import FILE_NAME
-from ..storage.store import Reader, Store, as_folder
+from ..storage.store import Store, as_folder
 from . import building, searching
 from .arguments import as_list
 from .building import Progress
@@ -74,15 +74,15 @@ class Collection:
     ) -> None:
         self.progress, self._options = progress, options
         self._file: DocumentFile | None = None
-        self._source: Reader | Spool
+        self._source: Store | Spool
         if isinstance(source, str | os.PathLike):
             source = os.path.expanduser(source)  # noqa: PTH111 (a Path would drop the "./" of "./-")
         with ExitStack() as stack:
             if isinstance(source, Index):
-                self._source = source._reader
+                self._source = source._store
             elif isinstance(source, str) and Path(source, FILE_NAME).is_file():
                 # Unlike Index.open, this needs neither vectors nor model to give up the texts.
-                self._source = Reader(stack.enter_context(closing(Store(as_folder(source)))))
+                self._source = stack.enter_context(closing(Store(as_folder(source))))
             else:
                 self._file = file = stack.enter_context(open_documents(source, options))
                 spool = Spool(file, lambda: as_model(model), self._advance, streams=stream)
@@ -123,11 +123,7 @@ class Collection:
 
     def __iter__(self) -> Iterator[Document]:
         """Yield the documents in the source's order, without encoding them."""
-        if self._file is not None:
-            yield from self._file
-            return
-        with self._source.table() as table:
-            yield from (stored.document for stored in table)
+        return iter(self._source if isinstance(self._source, Store) else self._file or ())
 
     @property
     def name(self) -> str:
@@ -166,8 +162,7 @@ class Collection:
     def get(self, ids: Sequence[str]) -> list[Document | None]:
         """Return the document with each id, or None for an unknown one."""
         with self._source.table() as table:
-            found = map(table.by_id, as_list(ids, "ids"))
-            return [None if stored is None else stored.document for stored in found]
+            return table.get(as_list(ids, "ids"))
 
     @overload
     def search(self, query: str, k: int | None = ..., **options: Any) -> Results: ...
@@ -294,11 +289,15 @@ class Collection:
             selection.ids()
             return selection
 
-    def _lasting(self, known_fields: Sequence[str] = ()) -> Iterator[Document]:
-        """Yield the documents as an index with these fields takes them."""
+    def _lasting(self, store: Store | None = None) -> Iterator[Document]:
+        """Yield the documents as an index takes them. Ids that would not last are refused."""
         if self._file is None:
             return iter(self)
-        return building.respelled(self._file.with_lasting_ids(), self._file.fields, known_fields)
+        return building.fitted(self._file, store) if store else self._file.with_lasting_ids()
+
+    @property
+    def _aliases(self) -> dict[str, str]:
+        return {} if self._file is None else dict(self._file.aliases)
 
     def _advance(self, documents: int) -> None:
         if self.progress:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
@@ -18,16 +18,7 @@ from ..retrieval.filters import Contains, Where, parse_filter
 from ..retrieval.passages import whole_passages
 from ..retrieval.ranking import Rank, Request
 from ..storage import maintenance
-from ..storage import store as storage
-from ..storage.store import (
-    Changes,
-    Reader,
-    Store,
-    as_folder,
-    check_vacant,
-    create_index,
-    holds_index,
-)
+from ..storage.store import Changes, Store, as_folder, check_vacant, create_index, holds_index
 from . import arguments, building, searching
 from .building import Progress, Workers
 from .searching import Results
@@ -52,14 +43,13 @@ class Summary:
 class Index:
     """Texts with ids and metadata in a folder. Get one from `Index.create` or `Index.open`.
 
-    Each call is atomic and durable. Threads may share an index, and processes may each open it.
+    Each call is atomic and durable. Threads and forks may share an index.
     """
 
     def __init__(self, store: Store) -> None:
         if not isinstance(store, Store):
             raise TypeError("Use Index.create(path) or Index.open(path).")
         self._store = store
-        self._reader = Reader(store)
 
     @classmethod
     def create(
@@ -70,9 +60,7 @@ class Index:
         check_vacant(folder)
         model = model if isinstance(model, Model) else load(model)
         create_index(folder, model)
-        index = cls.open(folder)
-        index._store.model = model
-        return index
+        return cls(Store(folder, model))
 
     @classmethod
     def open_or_create(
@@ -82,7 +70,11 @@ class Index:
         from .collection import check_model
 
         if not holds_index(as_folder(path)):
-            return cls.create(path, model)
+            try:
+                return cls.create(path, model)
+            except FileExistsError:
+                if not holds_index(as_folder(path)):  # Else another process was first.
+                    raise
         with ExitStack() as stack:
             index = stack.enter_context(cls.open(path))
             check_model(str(index.path), index._store.fingerprint, model)
@@ -93,13 +85,10 @@ class Index:
     def open(cls, path: str | os.PathLike[str]) -> "Index":
         """Open an index. This checks the sizes of its files, and reads no vectors or weights."""
         store = Store(as_folder(path))
-        try:
-            store.check_model(contents=False)
-            with store.reading():
-                return cls(store)
-        except BaseException:
-            store.close()
-            raise
+        for record in store.state().model_files():
+            record.check_size()
+        store.segments()
+        return cls(store)
 
     def close(self) -> None:
         """Release the files. Everything written is already on disk."""
@@ -115,16 +104,15 @@ class Index:
         return f"Index({str(self.path)!r})"
 
     def __len__(self) -> int:
-        with self._store.database.transaction():
-            return len(self._store.documents)
+        with self._store.table() as table:
+            return len(table)
 
     def __contains__(self, identifier: str) -> bool:
         return self.get([identifier]) != [None]
 
     def __iter__(self) -> Iterator[str]:
         """Iterate over the ids that the index holds now."""
-        with self._store.database.transaction():
-            return iter(list(self._store.documents.ids()))
+        return iter(self._store.ids())
 
     @property
     def path(self) -> Path:
@@ -151,21 +139,17 @@ class Index:
         """
         store = self._store
         documents = arguments.as_documents(ids, texts, metadata)
-        vectors = (
-            None
-            if embeddings is None
-            else arguments.as_embeddings(embeddings, self._reader, "embeddings")
-        )
-        if vectors is not None:
-            if len(vectors) != len(documents):
-                raise ValueError(f"ids has {len(documents)} items, but embeddings {len(vectors)}.")
-            if not store.dual and not np.array_equal(vectors.explicit, vectors.implicit):
-                raise ValueError("The index's model has one view, but the embeddings have two.")
-        if vectors is None or not documents:
-            changes = storage.upsert_texts(store, documents)
-        else:
-            passages = whole_passages(vectors, [new.text for new in documents], dual=store.dual)
-            changes = storage.upsert_vectors(store, documents, passages)
+        if embeddings is None:
+            return building.write(store, documents)
+        vectors = arguments.as_embeddings(embeddings, store, "embeddings")
+        if len(vectors) != len(documents):
+            raise ValueError(f"ids has {len(documents)} items, but embeddings {len(vectors)}.")
+        if not store.dual and not np.array_equal(vectors.explicit, vectors.implicit):
+            raise ValueError("The index's model has one view, but the embeddings have two.")
+        if not documents:
+            return Changes()
+        passages = whole_passages(vectors, [new.text for new in documents], dual=store.dual)
+        changes = store.upsert_vectors(documents, passages)
         maintenance.tidy(store)
         return changes
 
@@ -192,14 +176,12 @@ class Index:
         with nullcontext(source) if is_open else open(source, **options) as collection:
             if collection.is_index and self.path.samefile(collection.name):
                 raise ValueError(f"{self.path} cannot be indexed into itself. Name a new folder.")
-            documents = collection._lasting(self._reader.fields())
-            return building.update(self, documents, progress, workers, prune=prune)
+            documents = collection._lasting(self._store)
+            return building.update(self._store, documents, progress, workers, prune=prune)
 
     def delete(self, ids: Iterable[str]) -> int:
         """Remove documents and return how many there were. Unknown ids are passed over."""
-        count = storage.delete(self._store, arguments.as_ids(ids))
-        maintenance.tidy(self._store)
-        return count
+        return building.delete(self._store, arguments.as_ids(ids))
 
     @overload
     def get(self, ids: str) -> Document | None: ...  # type: ignore[overload-overlap]
@@ -207,9 +189,9 @@ class Index:
     def get(self, ids: Iterable[str]) -> list[Document | None]: ...
     def get(self, ids: Iterable[str]) -> Document | list[Document | None] | None:
         """Return the document with an id, or a list for a list of ids. An unknown id gives None."""
-        with self._store.database.transaction():
-            found = map(self._store.documents.by_id, arguments.as_ids(ids))
-            documents = [None if stored is None else stored.document for stored in found]
+        listed = arguments.as_ids(ids)
+        with self._store.table() as table:
+            documents = table.get(listed)
         return documents[0] if isinstance(ids, str) else documents
 
     @overload
@@ -240,7 +222,7 @@ class Index:
         their `count`. `rank="blended"` ranks as tagging does, instead of by plain cosines.
         """
         request = Request(k, view, query_view, min_score, unique, rank)
-        return searching.search(self._reader, query, request, parse_filter(where, contains))
+        return searching.search(self._store, query, request, parse_filter(where, contains))
 
     def summary(self) -> Summary:
         """Describe what the index holds."""
@@ -249,19 +231,24 @@ class Index:
         for path in self.path.rglob("*"):
             with suppress(FileNotFoundError):
                 disk_bytes += path.stat().st_size if path.is_file() else 0
-        with store.reading() as segments:
+        with store.table() as table:
+            state = store.state()
             return Summary(
-                documents=len(store.documents),
-                passages=sum(segment.live_rows for segment in segments),
-                deleted_passages=sum(segment.dead_rows for segment in segments),
-                segments=len(segments),
+                documents=len(table),
+                passages=sum(entry.live_rows for entry in state.entries),
+                deleted_passages=sum(entry.dead_rows for entry in state.entries),
+                segments=len(state.entries),
                 disk_bytes=disk_bytes,
-                fields=store.documents.fields.kinds(),
-                model=store.setting("model"),
+                fields=table.fields.kinds(),
+                model=store.model_name,
                 fingerprint=store.fingerprint,
                 dim=store.dim,
-                format_version=store.database.version(),
+                format_version=state.version,
             )
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the index as it is now into a new or empty folder. Writes may go on meanwhile."""
+        maintenance.backup(self._store, Path(path).expanduser().absolute())
 
     def compact(self) -> None:
         """Give back the space of deleted documents, and renew the cache of codes."""
@@ -270,3 +257,9 @@ class Index:
     def verify(self) -> None:
         """Check every file against its checksum. Raise an `OSError` that names any damage."""
         maintenance.verify(self._store)
+
+
+def verify_folder(path: str | os.PathLike[str]) -> None:
+    """Name all that is damaged in an index, where `Index.open` stops at the first file."""
+    with closing(Store(as_folder(path))) as store:
+        maintenance.verify(store)

@@ -62,8 +62,7 @@ class Shard:
         """Return the shard's plan, if it has one yet, and whether its build was finished."""
         if not holds_index(self._path):
             return None, False
-        with self._index._store.database.transaction() as connection:
-            settings = dict(connection.execute("SELECT name, value FROM settings"))
+        settings = self._index._store.state().notes
         if "shard_plan" not in settings:
             return None, False
         version = msgspec.json.decode(settings["shard_plan"])["format_version"]
@@ -81,12 +80,12 @@ class Shard:
         if self.state()[0] is None:
             if len(self._index) or self._index._store.fingerprint != plan.fingerprint:
                 raise FileExistsError(f"{self._path} holds another index. Name a new folder.")
-            with self._index._store.writing():
-                self._record("shard_plan", msgspec.json.encode(plan).decode())
+            with self._index._store.writing() as (_, edit):
+                edit.set("shard_plan", msgspec.json.encode(plan).decode())
         return Encoder(self._index._store.cleaning)
 
     def unseen_texts(self, documents: Sequence[Document]) -> list[str]:
-        return building.unseen_texts(self._index._store, documents)
+        return self._index._store.unseen_texts(documents)
 
     def write(self, documents: Sequence[Document], encoded: Encoded) -> Changes:
         return building.write(self._index._store, documents, encoded)
@@ -95,31 +94,27 @@ class Shard:
         known = self._index.summary().fields
         return [(name, kind) for name, kinds in known.items() for kind in kinds]
 
-    def finish(self, fields: Sequence[tuple[str, str]]) -> None:
+    def finish(self, fields: Sequence[tuple[str, str]], aliases: dict[str, str]) -> None:
         """Learn every shard's fields, so that a filter means here what it does in the whole."""
-        store = self._index._store
-        with store.writing():
+        with self._index._store.writing() as (table, edit):
             for name, kind in fields:
-                store.documents.fields.declare(name, kind)
-            self._record("shard_finished", 1)
+                table.fields.declare(name, kind)
+            table.fields.add_aliases(aliases)
+            edit.set("shard_finished", 1)
 
     def count(self) -> int:
         return len(self._index)
 
     def queries(self, query: object) -> Queries:
-        return searching.as_queries(query, self._index._reader)
+        return searching.as_queries(query, self._index._store)
 
     def search(self, queries: Queries, request: Request, wanted: Filter) -> list[list[Result]]:
-        with self._index._reader.select(wanted) as selection:
+        with self._index._store.select(wanted) as selection:
             return searching.find(selection, queries, request)
 
     def close(self) -> None:
         if self._opened is not None:
             self._opened.close()
-
-    def _record(self, name: str, value: object) -> None:
-        connection = self._index._store.database.connection
-        connection.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
 class Transport(Protocol):
@@ -177,7 +172,7 @@ def fill(
         shards.one(shard, "write", batch, encoded)
         if progress:
             progress(len(batch))
-    shards.each("finish", list(dict.fromkeys(chain(*shards.each("fields")))))
+    shards.each("finish", list(dict.fromkeys(chain(*shards.each("fields")))), collection._aliases)
 
 
 def search(

@@ -76,6 +76,7 @@ class Spool:
         with self._connection:
             self._connection.execute("BEGIN")
             documents.create_schema()
+            documents.fields.add_aliases(self._file.aliases)
             first = 0
             for batch in in_batches(self._file):
                 rows = [StoredDocument(key, 0, new) for key, new in enumerate(batch, first)]

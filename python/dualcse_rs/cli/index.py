@@ -1,5 +1,6 @@
 """`dualcse index` and its subcommands."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,7 +56,9 @@ def build(
     """
     from .. import Index
 
-    with options.open_source(context) as collection, Index.open_or_create(folder, model) as index:
+    with options.open_source(context) as collection, ExitStack() as stack:
+        collection._lasting()  # A file with unsound ids leaves no empty index behind.
+        index = stack.enter_context(Index.open_or_create(folder, model))
         with progress_bar("Indexing", len(collection)) as advance:
             changes = index.add_file(collection, prune=prune, progress=advance)
         if not collection.has_ids and 0 < changes.added < len(index) and not prune:
@@ -127,16 +130,25 @@ def compact(folder: Folder) -> None:
 
 
 @app.command()
+def backup(
+    folder: Folder,
+    copy: Annotated[Path, typer.Argument(metavar="NEW_DIR", help="A new or empty folder.")],
+) -> None:
+    """Copy an index, even while it is being written to."""
+    from .. import Index
+
+    with Index.open(folder) as index, progress_bar("Copying", None):
+        index.backup(copy)
+    _say(f"{folder} is copied to {copy}.")
+
+
+@app.command()
 def verify(folder: Folder) -> None:
     """Check every file against its checksum."""
-    from contextlib import closing
+    from ..analysis.index import verify_folder
 
-    from ..storage import maintenance
-    from ..storage.store import Store, as_folder
-
-    # Index.open would stop at the first file of the wrong size.
-    with closing(Store(as_folder(folder))) as store, progress_bar("Verifying", None):
-        maintenance.verify(store)
+    with progress_bar("Verifying", None):
+        verify_folder(folder)
     _say(f"{folder} is intact.")
 
 

@@ -135,6 +135,8 @@ Interval = tuple[Stored, Stored]
 class Fields:
     """The `fields` and `field_values` tables. A field has a row for each kind of value in it."""
 
+    CONTENTS = ("SELECT * FROM fields", "SELECT * FROM field_values")
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -145,10 +147,23 @@ class Fields:
     def kinds(self) -> dict[str, list[str]]:
         """Return the fields that some document has, with the kinds of their values."""
         kinds: dict[str, list[str]] = {}
-        query = "SELECT name, kind FROM fields WHERE documents > 0 ORDER BY key"
-        for name, kind in self._connection.execute(query).fetchall():
-            kinds.setdefault(name, []).append(kind)
+        for name, kind, _, count in self._listed():
+            if count:
+                kinds.setdefault(name, []).append(kind)
         return kinds
+
+    def _listed(self) -> list[tuple[str, str, int, int]]:
+        query = "SELECT name, kind, key, documents FROM fields ORDER BY key"
+        rows = self._connection.execute(query).fetchall()
+        for name, kind, _, count in rows:
+            if not (isinstance(name, str) and kind in _SPELLINGS and isinstance(count, int)):
+                raise sqlite3.DatabaseError("its list of fields is wrong")
+        return rows
+
+    def clear(self) -> None:
+        """Forget all values, but not the fields."""
+        self._connection.execute("DELETE FROM field_values")
+        self._connection.execute("UPDATE fields SET documents = 0")
 
     def add(self, documents: Iterable[tuple[int, Mapping[str, Any]]]) -> None:
         """Note the metadata of documents, by their keys."""
@@ -211,8 +226,7 @@ class Fields:
 
     def _meeting(self, condition: Condition) -> Keys:
         name = self.resolve(condition.field)
-        query = "SELECT kind, key, documents FROM fields WHERE name = ?"
-        kinds = {kind: rest for kind, *rest in self._connection.execute(query, (name,))}
+        kinds = {kind: (key, count) for own, kind, key, count in self._listed() if own == name}
         for value in (*(condition.one_of or ()), *condition.bounds.values()):
             usable = [kind for kind in kinds if kind in _ORDERED or not condition.bounds]
             if all(_interval(value, kind) is None for kind in usable):
@@ -233,8 +247,7 @@ class Fields:
 
     def resolve(self, wanted: str) -> str:
         """Return the field that a user means, in whatever case or by an alias."""
-        query = "SELECT name FROM fields GROUP BY name ORDER BY min(key)"
-        names = [name for (name,) in self._connection.execute(query)]
+        names = list(dict.fromkeys(name for name, *_ in self._listed()))
         found = match_names(wanted, names)
         if not found:
             aliases = self.aliases()

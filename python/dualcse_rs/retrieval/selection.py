@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import Any, Protocol
 
 from ..arrays.embeddings import DualEmbeddings
@@ -54,6 +53,8 @@ class Selection(ABC):
 
     def __init__(self, source: Source, wanted: Filter) -> None:
         self.source, self.filter = source, wanted
+        self._ids: list[str] | None = None
+        self._lengths: Counts | None = None
 
     @property
     @abstractmethod
@@ -85,7 +86,13 @@ class Selection(ABC):
 
     def documents(self, keys: Iterable[int]) -> list[Document | None]:
         with self.source.table() as table:
-            return table.documents(map(int, keys))
+            found = table.documents(map(int, keys))
+        if not all(found):
+            self.gone()
+        return found
+
+    def gone(self) -> None:  # noqa: B027
+        """Hear that a document was not found. Raise an error if nothing can have removed it."""
 
     def results(self, matches: Sequence[Match]) -> list[Result]:
         """Join matches with their documents, leaving out any that are gone."""
@@ -99,8 +106,15 @@ class Selection(ABC):
 
     def ids(self) -> list[str]:
         """Return the id of each document. Ask before `Source.select` ends."""
-        with self.source.table() as table:
-            return list(map(table.ids_by_key().__getitem__, self.keys.tolist()))
+        if self._ids is None:
+            with self.source.table() as table:
+                known = table.ids_by_key()
+            try:
+                self._ids = list(map(known.__getitem__, self.keys.tolist()))
+            except KeyError:
+                self.gone()
+                raise ValueError(f"{self.source.name} has changed meanwhile. Try again.") from None
+        return list(self._ids)
 
     def field(self, wanted: str) -> str:
         """Return the name of the field that a filter would take `wanted` to mean."""
@@ -115,7 +129,7 @@ class Selection(ABC):
 
     def stems(self, texts: Sequence[str]) -> list[list[str]]:
         """Return each text's words as `word_counts` takes them."""
-        return stems(texts, self.cleaning)
+        return stems(texts)
 
     def word_counts(self, stem: str) -> tuple[Keys, Counts]:
         """Return the rising keys of the documents with a stem, and how often each has it."""
@@ -126,10 +140,8 @@ class Selection(ABC):
 
     def lengths(self) -> Counts:
         """Return the number of words in each document."""
+        if self._lengths is None:
+            keys = self.keys
+            with self.source.table() as table, table.words() as words:
+                self._lengths = words.lengths(keys)
         return self._lengths
-
-    @cached_property
-    def _lengths(self) -> Counts:
-        keys = self.keys
-        with self.source.table() as table, table.words() as words:
-            return words.lengths(keys)

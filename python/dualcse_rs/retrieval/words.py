@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..text import CLEANING
 from .passages import Keys
 
 Counts = NDArray[np.int64]
@@ -39,8 +38,13 @@ _SCHEMA = (
 class Words:
     """A full-text table of Porter stems, by document key. It keeps no copy of the texts."""
 
-    def __init__(self, connection: sqlite3.Connection, cleaning: int) -> None:
-        self._connection, self._cleaning = connection, cleaning
+    CONTENTS = (
+        "SELECT term, count(*), total(doc), total(offset) FROM word_places GROUP BY term",
+        "SELECT id, sz FROM words_docsize",
+    )
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
 
     def create_schema(self) -> None:
         """Make the table, or empty it so that no trace of a word is left."""
@@ -56,7 +60,7 @@ class Words:
         self._write("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", sorted(texts))
 
     def _write(self, statement: str, texts: Iterable[tuple[int, str]]) -> None:
-        rows = ((key, _spaced(_folded(text, self._cleaning))) for key, text in texts)
+        rows = ((key, _spaced(_folded(text))) for key, text in texts)
         self._connection.executemany(statement, rows)
 
     def last_key(self) -> int:
@@ -92,11 +96,11 @@ class Words:
         return lengths
 
 
-def stems(texts: Sequence[str], cleaning: int = CLEANING) -> list[list[str]]:
+def stems(texts: Sequence[str]) -> list[list[str]]:
     """Return each text's stems in order, as the table holds them."""
     found: list[list[str]] = [[] for _ in texts]
     with closing(sqlite3.connect(":memory:")) as connection:
-        words = Words(connection, cleaning)
+        words = Words(connection)
         words.create_schema()
         words.add(enumerate(texts))
         # Porter's rules work on bytes, and can cut a character of another script in two.
@@ -107,12 +111,12 @@ def stems(texts: Sequence[str], cleaning: int = CLEANING) -> list[list[str]]:
     return found
 
 
-def holding(phrases: Sequence[str], cleaning: int) -> Callable[[str], bool]:
+def holding(phrases: Sequence[str]) -> Callable[[str], bool]:
     """Return a test of whether a text holds all phrases, each as whole words, in any case."""
     patterns = [_pattern(_folded(phrase)).search for phrase in phrases]
 
     def test(text: str) -> bool:
-        folded = _folded(text, cleaning)
+        folded = _folded(text)
         return all(search(folded) for search in patterns)
 
     return test
@@ -126,7 +130,7 @@ def _pattern(phrase: str) -> re.Pattern[str]:
     return re.compile(r"\s+".join([re.escape(first) + before, *map(re.escape, rest)]) + after)
 
 
-def _folded(text: str, cleaning: int = 1) -> str:
+def _folded(text: str) -> str:
     """Return what a reader sees of a text, in one case and with one kind of quotation mark."""
     if text.isascii():
         return text.lower()

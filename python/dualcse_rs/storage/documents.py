@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..files.document import Document, flatten, to_json
+from ..files.document import MAX_TEXT_CHARACTERS, Document, flatten, to_json
 from ..retrieval.filters import Fields, Filter
 from ..retrieval.passages import Keys
 from ..retrieval.words import Words, holding
-from ..text import CLEANING
 from .integrity import DamagedError
 
 _SCHEMA = (
@@ -27,6 +26,7 @@ _SCHEMA = (
 )
 _SELECT = "SELECT key, passages, crc32, id, metadata, text FROM documents"
 _LOOK_UPS = 4096
+_VARIABLES = 999  # The most that every SQLite takes in a statement.
 
 
 class StoredDocument(NamedTuple):
@@ -40,23 +40,21 @@ class StoredDocument(NamedTuple):
 class SpareWords:
     """The words of documents that are stored without them, in a temporary file."""
 
-    def __init__(self, cleaning: int) -> None:
-        self.cleaning = cleaning
+    def __init__(self) -> None:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
 
     @contextmanager
-    def of(self, documents: sqlite3.Connection) -> Iterator[Words]:
+    def of(self, documents: "Documents") -> Iterator[Words]:
         """Catch up first. Keys only rise, and callers pass over those that are gone."""
         with self._lock:
             if self._connection is None:
                 connection = sqlite3.connect("", check_same_thread=False)
-                Words(connection, self.cleaning).create_schema()
+                Words(connection).create_schema()
                 self._connection = connection
-            words = Words(self._connection, self.cleaning)
+            words = Words(self._connection)
             with self._connection:
-                query = "SELECT key, text FROM documents WHERE key > ? ORDER BY key"
-                words.add(documents.execute(query, (words.last_key(),)))
+                words.add((old.key, old.document.text) for old in documents.after(words.last_key()))
             yield words
 
     def __del__(self) -> None:
@@ -71,7 +69,7 @@ class Documents:
         self, connection: sqlite3.Connection, path: Path, spare: SpareWords | None = None
     ) -> None:
         self._connection, self._path = connection, path
-        self._spare = spare or SpareWords(CLEANING)
+        self._spare = spare or SpareWords()
         self.fields = Fields(connection)
 
     def create_schema(self) -> None:
@@ -82,10 +80,11 @@ class Documents:
     def matching(self, wanted: Filter) -> Keys:
         """Return the keys of the documents that pass a filter. Some may repeat."""
         stored = self._stored_words() if wanted.phrases else None
-        keys = self.fields.matching(wanted.conditions, stored and stored.candidates(wanted.phrases))
+        candidates = stored.candidates(wanted.phrases) if stored else None
+        keys = self.fields.matching(wanted.conditions, candidates)
         if not wanted.phrases:
             return keys
-        holds = holding(wanted.phrases, self._spare.cleaning)
+        holds = holding(wanted.phrases)
         texts = self._column("text", np.unique(keys))
         return np.fromiter((key for key, text in texts if holds(text)), np.int64)
 
@@ -94,9 +93,8 @@ class Documents:
             some = keys[start : start + _LOOK_UPS].tolist()
             is_run = some[-1] - some[0] == len(some) - 1
             test = f"BETWEEN {some[0]} AND {some[-1]}" if is_run else f"IN ({str(some)[1:-1]})"
-            yield from self._connection.execute(
-                f"SELECT key, {name} FROM documents WHERE key {test}"
-            )
+            query = f"SELECT key, ifnull(CAST({name} AS TEXT), '') FROM documents WHERE key {test}"
+            yield from self._connection.execute(query)
 
     def field(self, wanted: str) -> str:
         return self.fields.resolve(wanted)
@@ -109,51 +107,72 @@ class Documents:
             written = dict(self._column("metadata", some))
             try:
                 rows = json.loads(f"[{','.join(written.get(key, '{}') for key in some.tolist())}]")
-            except ValueError as error:
+                values += ((dict(flatten(row)) if "." in field else row).get(field) for row in rows)
+            except (ValueError, AttributeError) as error:
                 raise DamagedError(self._path, "some metadata is not JSON") from error
-            found = ((dict(flatten(row)) if "." in field else row).get(field) for row in rows)
-            values += found
         return values
 
     def _stored_words(self) -> Words | None:
         query = "SELECT 1 FROM sqlite_master WHERE name = 'words'"
         is_stored = self._connection.execute(query).fetchone()
-        return Words(self._connection, self._spare.cleaning) if is_stored else None
+        return Words(self._connection) if is_stored else None
 
     @contextmanager
     def words(self) -> Iterator[Words]:
         if stored := self._stored_words():
             yield stored
         else:
-            with self._spare.of(self._connection) as words:
+            with self._spare.of(self) as words:
                 yield words
 
     def store_words(self) -> None:
         """Write the table of words anew, and keep it in step from now on."""
-        words = Words(self._connection, self._spare.cleaning)
+        words = Words(self._connection)
         words.create_schema()
-        words.add(self._connection.execute("SELECT key, text FROM documents ORDER BY key"))
+        words.add((old.key, old.document.text) for old in self)
+
+    def rebuild(self) -> None:
+        """Derive the fields' values and the words from the documents again."""
+        self.fields.clear()
+        self.fields.add((old.key, old.document.metadata) for old in self)
+        if self._stored_words():
+            self.store_words()
+
+    def digest(self) -> int:
+        """Sum up what `rebuild` writes, in whatever order. It holds within one process."""
+        queries = [*self.fields.CONTENTS, *(Words.CONTENTS if self._stored_words() else ())]
+        return sum(sum(map(hash, self._connection.execute(query))) for query in queries)
 
     def documents(self, keys: Iterable[int]) -> list[Document | None]:
         return [None if stored is None else stored.document for stored in map(self.by_key, keys)]
 
     def ids_by_key(self) -> dict[int, str]:
-        return dict(self._connection.execute("SELECT key, id FROM documents"))
+        query = "SELECT key, CAST(id AS TEXT) FROM documents ORDER BY key"
+        return dict(self._connection.execute(query))
 
     def __len__(self) -> int:
         return int(self._connection.execute("SELECT count(*) FROM documents").fetchone()[0])
 
     def __iter__(self) -> Iterator[StoredDocument]:
-        return map(self._checked, self._connection.execute(f"{_SELECT} ORDER BY key"))
+        return self.after(-1)
 
-    def ids(self) -> Iterator[str]:
-        return (
-            name for (name,) in self._connection.execute("SELECT id FROM documents ORDER BY key")
-        )
+    def after(self, key: int) -> Iterator[StoredDocument]:
+        query = f"{_SELECT} WHERE key > ? ORDER BY key"
+        return map(self._checked, self._connection.execute(query, (key,)))
 
-    def by_id(self, identifier: str) -> StoredDocument | None:
-        row = self._connection.execute(f"{_SELECT} WHERE id = ?", (identifier,)).fetchone()
-        return None if row is None else self._checked(row)
+    def get(self, ids: Sequence[str]) -> list[Document | None]:
+        found = self.by_ids(ids)
+        return [found[name].document if name in found else None for name in ids]
+
+    def by_ids(self, ids: Sequence[str]) -> dict[str, StoredDocument]:
+        """Return the documents that have some of these ids."""
+        found = {}
+        for start in range(0, len(ids), _VARIABLES):
+            some = ids[start : start + _VARIABLES]
+            query = f"{_SELECT} WHERE id IN ({','.join('?' * len(some))})"
+            for stored in map(self._checked, self._connection.execute(query, some)):
+                found[stored.document.id] = stored
+        return found
 
     def by_key(self, key: int) -> StoredDocument | None:
         row = self._connection.execute(f"{_SELECT} WHERE key = ?", (key,)).fetchone()
@@ -185,11 +204,11 @@ class Documents:
         if words := self._stored_words():
             words.add((key, new.text) for key, _, new in stored)
 
-    def set_metadata(self, old: StoredDocument, new: Document) -> None:
+    def set_metadata(self, pairs: Sequence[tuple[StoredDocument, Document]]) -> None:
         statement = "UPDATE documents SET crc32 = ?, metadata = ? WHERE key = ?"
-        self._connection.execute(statement, (*_written(new), old.key))
-        self.fields.remove([(old.key, old.document.metadata)])
-        self.fields.add([(old.key, new.metadata)])
+        self._connection.executemany(statement, ((*_written(new), old.key) for old, new in pairs))
+        self.fields.remove((old.key, old.document.metadata) for old, _ in pairs)
+        self.fields.add((old.key, new.metadata) for old, new in pairs)
 
     def remove(self, stored: Sequence[StoredDocument]) -> None:
         self._connection.executemany(
@@ -201,7 +220,8 @@ class Documents:
 
     def _checked(self, row: tuple[Any, ...]) -> StoredDocument:
         key, rows, checksum, identifier, metadata, text = row
-        if _crc32(identifier, metadata, text) != checksum:
+        is_counted = isinstance(rows, int) and 0 <= rows <= 2 * MAX_TEXT_CHARACTERS
+        if not is_counted or _crc32(identifier, metadata, text) != checksum:
             raise DamagedError(self._path, f"the checksum of document {identifier!r} has changed")
         return StoredDocument(key, rows, Document(identifier, text, json.loads(metadata)))
 

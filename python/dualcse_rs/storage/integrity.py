@@ -1,10 +1,14 @@
-"""The sizes and checksums of the files beside the database, and the error for damage."""
+"""Makes files durable, checks them against their records, and names damage."""
 
 import hashlib
 import os
 import sqlite3
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 
 class DamagedError(OSError):
@@ -14,9 +18,7 @@ class DamagedError(OSError):
         self.problem = f"{path} is damaged: {problem}."
         advice = "Restore the index from a backup, or index the original files into a new folder."
         if path.suffix != ".sqlite":
-            advice = (
-                "The texts are kept apart, so `dualcse index DIR NEW_DIR` can rebuild the index."
-            )
+            advice = "The texts are kept apart, so the index can still be the source of a new one."
         super().__init__(f"{self.problem} {advice}")
         self._arguments = (path, str(problem))
 
@@ -24,47 +26,50 @@ class DamagedError(OSError):
         return type(self), self._arguments
 
 
-class Checksums:
-    """The `files` table. Names are relative to the index's folder."""
+class Record(NamedTuple):
+    """A file beside the database, as the `files` table has it."""
 
-    def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
-        self._connection, self._folder = connection, folder
+    path: Path
+    size: int
+    sha256: str
 
-    def names(self) -> list[str]:
-        return [name for (name,) in self._connection.execute("SELECT name FROM files")]
+    def check_size(self) -> None:
+        try:
+            found = self.path.stat().st_size
+        except FileNotFoundError:
+            raise DamagedError(self.path, "it is missing") from None
+        if found != self.size:
+            raise DamagedError(self.path, f"it has {found:,} bytes, not {self.size:,}")
 
-    def record(self, *names: str) -> None:
-        """Make finished files of one folder durable, and note their sizes and checksums."""
-        for name in names:
-            path = self._folder / name
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-            row = (name, path.stat().st_size, _sha256(path))
-            self._connection.execute("INSERT INTO files VALUES (?, ?, ?)", row)
-        sync_folder(path.parent)
+    def open(self) -> BinaryIO:
+        self.check_size()
+        return self.path.open("rb")
 
-    def forget(self, name: str) -> None:
-        self._connection.execute("DELETE FROM files WHERE name = ?", (name,))
-
-    def check(self, name: str, *, contents: bool = False) -> int:
-        """Return a file's size if it is as recorded. With `contents`, read it all to tell."""
-        path = self._folder / name
-        query = "SELECT size, sha256 FROM files WHERE name = ?"
-        size, checksum = self._connection.execute(query, (name,)).fetchone() or (0, "")
-        check_size(path, size)
-        if contents and _sha256(path) != checksum:
-            raise DamagedError(path, "its checksum has changed")
-        return int(size)
+    def check(self, opened: BinaryIO | None = None) -> None:
+        """Read the whole file, or what was opened of it earlier, to tell if it has changed."""
+        with opened or self.open() as file:
+            if _sha256(file) != self.sha256:
+                raise DamagedError(self.path, "its checksum has changed")
 
 
-def check_size(path: Path, size: int) -> None:
-    """Refuse a file that is missing, or whose size has changed."""
-    try:
-        found = path.stat().st_size
-    except FileNotFoundError:
-        raise DamagedError(path, "it is missing") from None
-    if found != size:
-        raise DamagedError(path, f"it has {found:,} bytes, not {size:,}")
+def record_files(connection: sqlite3.Connection, folder: Path, paths: Iterable[Path]) -> None:
+    """Make finished files of one subfolder durable, and note their sizes and checksums."""
+    for path in paths:
+        sync_file(path)
+        with path.open("rb") as file:
+            row = (path.relative_to(folder).as_posix(), path.stat().st_size, _sha256(file))
+        connection.execute("INSERT INTO files VALUES (?, ?, ?)", row)
+    sync_folder(path.parent)
+
+
+def sync_file(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+        if sys.platform == "darwin":  # There, `fsync` leaves the data in the drive's cache.
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(file, fcntl.F_FULLFSYNC)
 
 
 def sync_folder(folder: Path) -> None:
@@ -77,12 +82,8 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _sha256(path: Path) -> str:
+def _sha256(file: BinaryIO) -> str:
     digest = hashlib.sha256()
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 18):
-                digest.update(chunk)
-    except FileNotFoundError:
-        raise DamagedError(path, "it is missing") from None
+    for chunk in iter(partial(file.read, 1 << 18), b""):
+        digest.update(chunk)
     return digest.hexdigest()
