@@ -22,6 +22,8 @@ Doubles = NDArray[np.float64]
 _SLOPE, _ODDS_AT_CUT = 7.0, -0.4
 # How far labels may move the log-odds, as the prior's deviation for each kind of feature.
 _VECTOR, _WORDS, _SHIFT, _GAIN = 3.5, 2.8, 0.7, 5.5
+# A few labels may be slips or oddities. With this many, those deviations are halved.
+_HALF_STRENGTH = 5
 _MOST_WORDS = 128
 # Questions go where a yes is about as likely as a no, and away from each other.
 _ASKED_ODDS, _VARIETY = 0.2, 1.0
@@ -66,7 +68,8 @@ def learn(rule: Rule, sample: Sample, items: Sequence[Item], targets: Sequence[f
     vectors = _VECTOR * _softened(batch, rows, sample)
     features = np.column_stack([np.full(len(rows), _SHIFT), _GAIN * margins, vectors, words])
 
-    weights = fit_logistic(features, offsets, answers) / _SLOPE
+    strength = len(answers) / (len(answers) + _HALF_STRENGTH)
+    weights = strength * fit_logistic(strength * features, offsets, answers) / _SLOPE
     gain = 1 + _GAIN * weights[1]
     direction = _VECTOR * sample.softening @ weights[2 : 2 + vectors.shape[1]]
     shift = _SHIFT * weights[0] + (1 - gain) * rule.cut - direction @ sample.mean
