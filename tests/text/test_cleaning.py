@@ -119,7 +119,7 @@ def test_a_quote_is_read_when_there_is_nothing_else():
 
 def test_visible_text_keeps_all_that_a_reader_sees():
     typed = f"@shop <i>{styled('torn', 0x1D41A)}</i>&amp;wet😠\n> see example.com/a"
-    assert visible_text(typed) == "@shop torn&wet > see example.com/a"
+    assert visible_text(typed) == "@shop torn&wet😠 > see example.com/a"
 
 
 def test_the_short_cut_for_plain_text_changes_nothing(monkeypatch):

@@ -46,12 +46,8 @@ def clean(text: str, cleaning: int = CLEANING) -> str:
 
 
 def visible_text(text: str) -> str:
-    """Return what a reader sees, with its handles, links, quotes and signature."""
-    if not _UNUSUAL.search(text):
-        return text
-    draft = _as_shown(text)
-    emoji.set_apart(draft)
-    return tidy(draft.text)
+    """Return what a reader sees, with its emoji, handles, links, quotes and signature."""
+    return tidy(_as_shown(text).text)
 
 
 def tidy(text: str) -> str:

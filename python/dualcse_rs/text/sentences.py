@@ -49,7 +49,8 @@ _ABBREVIATIONS = listed(
 _BEFORE_NUMBERS = listed("art ch fig mar no nos nr p pp ref rm rs sat sun ver vol wed")
 _ENDINGS = listed("com conf config docx edu gov html info java jpeg json net org pptx xlsx yaml")
 _SHORT_OPENERS = listed(
-    "all as bad big can did do for go got had how if no not now on one too was why"
+    "all any as ask bad big buy by can did do far few for get go got had has how if its let new no "
+    "not now oh on one see too try two use was way who why wow yes"
 )
 # Mail programs wrap at 60 to 80 characters, and narrow columns at about half that.
 _NARROWEST_WRAP = 30

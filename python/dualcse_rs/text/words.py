@@ -11,7 +11,7 @@ def listed(words: str) -> frozenset[str]:
 EMOJI = (
     r"\u231a\u231b\u23e9-\u23fa\u2600-\u2775\u2794-\u27bf\u2b05-\u2b07\u2b1b\u2b1c\u2b50\u2b55"
     r"\u2194-\u2199\u21a9\u21aa\u2328\u23cf\u25b6\u25c0\u25fb-\u25fe\u2934\u2935\u3030\u303d"
-    r"\u3297\u3299\U0001f000-\U0001f0ff\U0001f18e-\U0001faff"
+    r"\u3297\u3299\U0001f000-\U0001f0ff\U0001f18e-\U0001f6ff\U0001f7e0-\U0001faff"
 )
 CHINESE_OR_JAPANESE = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 # Thai, Lao, Burmese and Khmer put spaces between clauses, and none between words.
