@@ -19,10 +19,13 @@ _PLAIN_CUT = 0.5
 _OWN_WORDS = 0.2
 # Feedback comes from the best documents, but only by as much as they score above the floor. With
 # `_HALF_SUPPORT` of that in all it has half its strength, and with none it has none.
-_BEST, _FLOOR, _HALF_SUPPORT = 45, 0.4, 0.3
+_BEST, _FLOOR, _HALF_SUPPORT = 30, 0.4, 0.3
 _VECTOR_FEEDBACK, _WORD_FEEDBACK, _ADDED_WORDS = 1.5, 0.06, 10
+# Whitening all but erases the axis of most variance, which often runs from complaint to praise.
+# This share of the statement along it is put back, to keep opposites apart.
+_MAIN_AXIS = 0.5
 # The cut lies one standard deviation of the scores above this.
-_CUT = 0.355
+_CUT = 0.35
 
 
 def unaided_rules(corpus: Corpus, statements: Sequence[str]) -> list[Rule]:
@@ -50,6 +53,8 @@ def refine(corpus: Corpus, vector: Floats, words: Sequence[str]) -> Rule:
     weights = {stem: _OWN_WORDS * share for stem, share in own.items()}
     whitened = replace(rule, trust=1.0, refined=_unit(sample.whitening @ vector), words=weights)
     refined = _with_feedback(whitened, sample, sample.batch)
+    axis = sample.axes[:, -1]
+    refined = replace(refined, refined=_unit(refined.refined + _MAIN_AXIS * (axis @ vector) * axis))
     cut = _CUT + float(sample.batch.score(refined)[1].std())
     return replace(refined, trust=trust, cut=trust * cut + (1 - trust) * rule.cut)
 
