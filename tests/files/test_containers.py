@@ -147,6 +147,10 @@ def test_whatsapp(tmp_path, stamp):
     assert column(file, "date") == ["2025-05-25T21:30:00"] * 2
 
 
+def test_a_title_above_a_chat(tmp_path):
+    assert texts(opened(tmp_path / "a.txt", f"Chat with Ana\n\n{CHAT}")) == TEXTS
+
+
 def test_a_chat_or_mailbox_can_be_read_by_lines(tmp_path):
     assert texts(opened(tmp_path / "a.txt", CHAT, input_format="text")) == CHAT.splitlines()
     for kind in ("mail", "whatsapp"):

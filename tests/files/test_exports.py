@@ -187,6 +187,8 @@ def test_labels_beside_a_text_without_a_header(tmp_path):
     with pytest.warns(UserWarning, match="no header, so column 2"):
         file = opened(tmp_path / "a.txt", content)
     assert (texts(file), column(file, "column 1")) == (TEXTS, ["a", "b", "a"])
+    pairs = [f"{text}\t{text}" for text in TEXTS]
+    assert texts(opened(tmp_path / "a.txt", "\n".join(pairs))) == pairs
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])

@@ -10,7 +10,7 @@ import pytest
 from exports import as_ods, as_xlsx, as_zip
 
 import dualcse_rs as dc
-from dualcse_rs.files import containers
+from dualcse_rs.files import containers, workbook
 from dualcse_rs.files.document_file import ReadOptions, open_documents
 
 
@@ -74,6 +74,22 @@ def test_repeated_cells_of_an_ods(tmp_path):
     (tmp_path / "a.ods").write_bytes(as_ods([["text"], ["a"]], row))
     with pytest.raises(ValueError, match="limit of 20,000,000 cells"):
         read(tmp_path / "a.ods")
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        ("MAX_SHEET_ROWS", "limit of 5 rows"),
+        ("MAX_UNUSED_WORKBOOK_PARTS", "limit of 5 unused"),
+        ("FREELY_UNPACKED_WORKBOOK_BYTES", "unpacks to more than"),
+    ],
+)
+def test_the_parts_of_a_workbook(tmp_path, monkeypatch, limit, message):
+    (tmp_path / "a.xlsx").write_bytes(as_xlsx([["text"], *[["a" * 10_000]] * 200]))
+    assert len(read(tmp_path / "a.xlsx")) == 200
+    monkeypatch.setattr(workbook, limit, 5)
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path / "a.xlsx")
 
 
 def test_dimensions(tmp_path):

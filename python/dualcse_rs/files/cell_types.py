@@ -137,7 +137,7 @@ def _parse_date(formats: tuple[str, ...], text: str) -> str | None:
 @lru_cache(maxsize=4096)
 def _iso_day(text: str, formats: tuple[str, ...]) -> str | None:
     day = _parse_day(text, formats)
-    return day and day.isoformat()
+    return None if day is None else day.isoformat()
 
 
 @lru_cache(maxsize=1024)  # Both orders of day and month ask for the cells of a batch.
@@ -225,7 +225,7 @@ class ColumnType:
         return None
 
     def reading(self) -> _Reading | None:
-        """Return what gives the value of a text cell, once all are observed, unless it stays text."""
+        """Return what gives a text cell's value, once all are observed, unless it stays text."""
         is_ambiguous = self._disputed and len(self._readings) > 1
         if not (self._cells and self._texts and self._readings) or is_ambiguous:
             return None

@@ -135,7 +135,7 @@ class Header:
         return self._empty | {
             self.name(position): cell
             for position, cell in enumerate(cells)
-            if position in self.names or not is_blank(cell)
+            if cell is not None and (position in self.names or not is_blank(cell))
         }
 
     def report(self, found: Findings) -> None:

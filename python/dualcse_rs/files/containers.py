@@ -35,10 +35,10 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeErro
 class Allowance:
     """The bytes that a file may still unpack to."""
 
-    def __init__(self, source: Source, limit: int | None = None) -> None:
+    def __init__(self, source: Source, free: int | None = None) -> None:
         self._name = source.name
-        in_proportion = max(FREELY_UNPACKED_BYTES, MAX_PACKING_RATIO * source.size)
-        self.limit = self._left = limit or min(in_proportion, MAX_UNPACKED_BYTES)
+        in_proportion = min(MAX_PACKING_RATIO * source.size, MAX_UNPACKED_BYTES)
+        self.limit = self._left = max(free or FREELY_UNPACKED_BYTES, in_proportion)
 
     def spend(self, size: int) -> None:
         """Count bytes, and refuse the file once they are past the limit."""

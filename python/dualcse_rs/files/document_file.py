@@ -124,7 +124,7 @@ class DocumentFile:
         self._types: dict[str, ColumnType] = {}
         self._spool = Spool()
         self._check(rows)
-        self._readings = {name: read for name, t in self._types.items() if (read := t.reading())}
+        self._readings = {name: r for name, kind in self._types.items() if (r := kind.reading())}
         self.encoding = found.encoding
         self.fields = [name for name in sample | self._types if name in self._types]
         self.aliases = {old: new for old, new in found.aliases.items() if old not in sample}

@@ -24,8 +24,8 @@ _CLOCK = r"(?P<time>\d\d?[:.]\d\d(?:[:.]\d\d)?)(?:\s?(?P<half>[AaPp])\.?\s?[Mm]\
 _STAMPS = [
     re.compile(f"[\u200e\u200f]?{stamp}")
     for stamp in (
-        rf"{_DAY},?\s(?!\d+:\d+:){_CLOCK} [-–] ",
-        rf"\[{_DAY},?\s{_CLOCK}\] ",
+        rf"{_DAY}(?:,\s{{0,2}}|\s)(?!\d+:\d+:){_CLOCK}\s[-–]\s",
+        rf"\[{_DAY},?\s{_CLOCK}\]\s",
         rf"\[{_CLOCK}, {_DAY}\] ",
     )
 ]
@@ -160,11 +160,18 @@ def is_chat(source: Source) -> bool:
     """Tell whether a file starts as a WhatsApp chat does."""
     lines = list(islice(filter(str.strip, source.pieces(4096)), 20))
     stamps = list(map(_stamp, lines))
-    return any(stamps[:1]) and any(s and ": " in s.string[s.end() :] for s in stamps)
+    messages = sum(": " in stamp.string[stamp.end() :] for stamp in stamps if stamp)
+    # Below a title, more is needed, since any text may quote a message.
+    return messages > 0 if any(stamps[:1]) else any(stamps[:4]) and 2 * messages > len(lines)
 
 
 def read_chat(source: Source) -> Iterator[Row]:
     """Yield each message of a WhatsApp chat. A notice, such as who joined, has no text."""
+    if not is_chat(source):
+        raise ValueError(
+            f"{source.name}, line 1 does not start a WhatsApp message, with its date and sender. "
+            "Name the file's format with `input_format=`."
+        )
     stamp, start, lines, size = None, 0, [""], 0
     for number, line in enumerate(source.lines(), 1):
         if following := _stamp(line):
@@ -172,10 +179,7 @@ def read_chat(source: Source) -> Iterator[Row]:
                 yield Row(_chat_cells(stamp, "".join(lines)), f"{source.name}, line {start}")
             stamp, start, lines, size = following, number, [line[following.end() :]], 0
         elif stamp is None and line.strip():
-            raise ValueError(
-                f"{source.name}, line {number} does not start a WhatsApp message, with its date "
-                "and sender. Name the file's format with `input_format=`."
-            )
+            yield Row({"text": None}, f"{source.name}, line {number}")
         elif size <= 2 * MAX_TEXT_CHARACTERS:  # A longer text is refused anyway.
             lines.append(line)
             size += len(line)
@@ -188,7 +192,7 @@ def _stamp(line: str) -> re.Match[str] | None:
 
 
 def _chat_cells(stamp: re.Match[str], content: str) -> dict[str, Any]:
-    sender, text = (re.split(r":(?: |(?=[\r\n]))", content, maxsplit=1) + [""])[:2]  # noqa: RUF005
+    sender, text = (re.split(r":(?:[ \xa0]|(?=[\r\n]))", content, maxsplit=1) + [""])[:2]  # noqa: RUF005
     # iOS puts a notice under the chat's name, behind a mark that attachments have twice.
     if "\n" in sender or (text.startswith("\u200e") and not stamp[0].startswith("\u200e")):
         text = ""

@@ -120,7 +120,8 @@ class Source:
     def _detected_encoding(self) -> str:
         # Plain ASCII tells nothing, and the first accent may come after a million rows.
         blocks = iter(partial(self.open().read, 1024), b"")
-        sample = b"".join(islice((block for block in blocks if not block.isascii()), 190))
+        telling = (block for block in blocks if not block.isascii() or b"\0" in block[:2])
+        sample = b"".join(islice(telling, 190))
         if not sample:
             return "utf-8"
         import chardet

@@ -112,6 +112,8 @@ class _Reader:
         if start.startswith(_ZIP):
             archive = containers.open_archive(source, allowance)
             names = set(archive.namelist())
+            if "word/document.xml" in names:
+                raise ValueError(f"{source.name} is a Word document. Save it as a text file.")
             if kind == "excel" or "[Content_Types].xml" in names or "content.xml" in names:
                 yield from read_workbook(source, archive, self.expect, self.sheet)
             else:
@@ -156,9 +158,7 @@ class _Reader:
     def _can_read(self, member: Member) -> bool:
         path = PurePath(member.name.lower())
         suffix = PurePath(path.stem).suffix if path.suffix in containers.COMPRESSED_SUFFIXES else ""
-        if (suffix or path.suffix) in _MEMBER_SUFFIXES:
-            return True
-        if self.input_format:
+        if self.input_format or (suffix or path.suffix) in _MEMBER_SUFFIXES:
             return True
         if re.fullmatch(r"\.[a-z][a-z0-9]{1,4}", path.suffix):
             return False
@@ -203,10 +203,13 @@ class _Reader:
             return read_delimited(source, self.expect)
         rows = [row for row in layout.sample if any(row)]
         is_table = len(rows) > 1 and len(layout.header.names) > 1 and layout.regular_share >= 0.9
-        if layout.separator != "\t" or not is_table:
-            source.found.former_rows = None
-            return _read_lines(source)
-        return read_delimited(source, self.expect) if _has_header(layout) else _read_tabbed(source)
+        if layout.separator == "\t" and is_table:
+            if _has_header(layout):
+                return read_delimited(source, self.expect)
+            if sum(is_prose(cells) for cells in zip(*rows, strict=False)) <= 1:
+                return _read_tabbed(source)
+        source.found.former_rows = None
+        return _read_lines(source)
 
 
 def _has_header(layout: Layout) -> bool:
@@ -217,7 +220,8 @@ def _has_header(layout: Layout) -> bool:
     if any(is_number(name) or (name and name in cells) for name, cells in columns):
         return False
     has_numbers = any(all(map(is_number, cells)) for _, cells in columns)
-    return has_numbers or not any(is_prose([name], 4) and "?" not in name for name in names)
+    sentences = (name for name in names if is_prose([name], 4) or name.endswith((".", "!")))
+    return has_numbers or all("?" in name for name in sentences)
 
 
 def _read_lines(source: Source) -> Iterator[Row]:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, time
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, count, islice, repeat
+from operator import is_not
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.parsers import expat
@@ -19,7 +20,12 @@ from xml.parsers import expat
 from .cell_types import EXCEL_ERRORS
 from .columns import SAMPLE_ROWS, Cells, count_expected, extent, find_header
 from .containers import Allowance
-from .document import MAX_SHEET_CELLS
+from .document import (
+    FREELY_UNPACKED_WORKBOOK_BYTES,
+    MAX_SHEET_CELLS,
+    MAX_SHEET_ROWS,
+    MAX_UNUSED_WORKBOOK_PARTS,
+)
 from .source import Row, Source
 
 _HELD_BYTES = 64 << 20
@@ -52,11 +58,13 @@ def read_workbook(
 ) -> Iterator[Row]:
     """Yield the rows of the named sheet, or else of the first that looks like the data."""
     measures = _Measures(True, None, {})
+    unpacked = sum(member.file_size for member in archive.infolist()) if archive else 0
+    Allowance(source, FREELY_UNPACKED_WORKBOOK_BYTES).spend(unpacked)
     with _reading(source):
         if archive is not None and "content.xml" in archive.namelist():
             measures = _measure_ods(source, archive)
         elif archive is not None:
-            measures = _measure_xlsx(archive)
+            measures = _measure_xlsx(source, archive)
             source.found.former_rows = partial(_former_rows, source, measures, expect, sheet)
         sheets = None
         if measures.suits_calamine:
@@ -65,9 +73,9 @@ def read_workbook(
                 sheets = _held(source)
         sheets = _streamed(source, measures, _mended) if sheets is None else sheets
     chosen, grid = _choose_sheet(source, sheets, expect, sheet)
-    if count := measures.unsaved_formulas.get(chosen):
+    if unsaved := measures.unsaved_formulas.get(chosen):
         warnings.warn(
-            f"{source.name} has formulas with no saved value ({count:,} in the sheet {chosen!r}), "
+            f"{source.name} has formulas with no saved value ({unsaved:,} in {chosen!r}), "
             "which were read as empty. Open it in a spreadsheet program and save it again.",
             stacklevel=2,
         )
@@ -135,13 +143,17 @@ def _choose_sheet(
 def _guarded(source: Source, sheet: _Sheet) -> Iterator[Cells]:
     """Yield a sheet's rows, which shared strings can make far larger than the file unpacked."""
     rows, allowance = sheet.grid(), Allowance(source)
-    while True:
+    for _ in range(0, MAX_SHEET_ROWS + SAMPLE_ROWS, SAMPLE_ROWS):
         with _reading(source):
             batch = list(islice(rows, SAMPLE_ROWS))
         if not batch:
             return
-        allowance.spend(sum(len(cell) for cells in batch for cell in cells if type(cell) is str))
+        texts = (cell for cells in batch for cell in filter(None, cells) if type(cell) is str)
+        allowance.spend(sum(map(len, texts)) + 4 * sum(map(len, batch)))
         yield from batch
+    raise ValueError(
+        f"{source.name} has a sheet past the limit of {MAX_SHEET_ROWS:,} rows. Save it as CSV."
+    )
 
 
 def _held(source: Source) -> list[_Sheet]:
@@ -172,12 +184,10 @@ def _streamed(source: Source, measures: _Measures, convert: Callable[[Any], Any]
         # Rows are padded to `max_col`, or without it to their last cell, even an empty one.
         narrow = measures.width if measures.width and measures.width <= 256 else None
         for cells in sheet.iter_rows(max_col=narrow, values_only=True):
-            filled, shown = len(cells) - cells.count(None), []
-            for cell in cells:
-                if not filled:
-                    break
-                filled -= cell is not None
-                shown.append(None if cell is None else convert(cell))
+            filled = list(compress(count(), map(is_not, cells, repeat(None))))
+            shown = [None] * (filled[-1] + 1 if filled else 0)
+            for position in filled:
+                shown[position] = convert(cells[position])
             yield shown
 
     return [
@@ -207,10 +217,10 @@ def _as_day(cell: Any) -> Any:
     return cell.date() if isinstance(cell, datetime) and cell.time() == time.min else cell
 
 
-def _measure_xlsx(archive: zipfile.ZipFile) -> _Measures:
+def _measure_xlsx(source: Source, archive: zipfile.ZipFile) -> _Measures:
     titles = _sheet_titles(archive)
     fits, width, is_placed, unsaved = True, 0, True, {}
-    longest_shared = shared_cells = 0
+    longest_shared = shared_cells = strings = styles = 0
     for member in archive.infolist():
         is_strings = member.filename.lower().endswith("sharedstrings.xml")
         title = titles.get(member.filename.rpartition("/")[2].lower())
@@ -220,7 +230,11 @@ def _measure_xlsx(archive: zipfile.ZipFile) -> _Measures:
                 for xml in _blocks(archive, member, b"si>"):  # Also proves the stated size.
                     fits &= not _WIDE_ESCAPE.search(xml)
                     if is_strings:
-                        longest_shared = max(longest_shared, *map(len, re.split(b"[/:]si>", xml)))
+                        sizes = list(map(len, re.split(rb"<(?:\w+:)?si\b", xml)))
+                        longest_shared = max(longest_shared, max(sizes))
+                        strings += len(sizes) - 1
+                    elif member.filename.lower().endswith("styles.xml"):
+                        styles += xml.count(b"<")
             continue
         columns, height, unsaved[title] = 0, 0, 0
         for xml in _blocks(archive, member, b"row>"):
@@ -236,6 +250,12 @@ def _measure_xlsx(archive: zipfile.ZipFile) -> _Measures:
             fits &= not re.search(rb"v>-?\d{16,}<", xml) and not _WIDE_ESCAPE.search(xml)
         fits &= columns * height <= _HELD_CELLS and member.file_size <= 2 * _HELD_BYTES
         width = max(width, columns)
+    unused = max(strings - shared_cells, 0) if unsaved else 0
+    if unused + styles > MAX_UNUSED_WORKBOOK_PARTS:  # All would be held.
+        raise ValueError(
+            f"{source.name} is past the limit of {MAX_UNUSED_WORKBOOK_PARTS:,} unused strings and "
+            "parts of styles. Save it as CSV."
+        )
     fits &= bool(unsaved) and is_placed and longest_shared * shared_cells <= 16 * _HELD_BYTES
     return _Measures(fits, width if is_placed else None, unsaved)
 
