@@ -20,7 +20,7 @@ TEXTS = [
     "東京都の電車は遅い。UA123便",
     'The waiter\'s "slow\nservice" OR NEAR(this) $$$',
     "Waiters were waiting—slow, service… STRASSE cafe\u0301",
-    "อาหารอร่อยมาก किताब İstanbul c++",
+    "อาหารอร่อยมาก किताब İstanbul c++ <b>Fish</b> &amp; chips @acme",
 ]
 FOUND = {
     "ua123": [0, 4],
@@ -45,6 +45,10 @@ FOUND = {
     "cafe": [],
     "istanbul": [7],
     "C++": [7],
+    "fish & chips": [7],
+    "amp": [],
+    "<b>": [],
+    "@ACME": [7],
     "$$": [5],
     '"slow': [5],
     "or near(": [5],

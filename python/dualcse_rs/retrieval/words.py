@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..text.cleaning import visible_text
 from .passages import Keys
 
 Counts = NDArray[np.int64]
@@ -113,7 +114,7 @@ def stems(texts: Sequence[str]) -> list[list[str]]:
 
 def holding(phrases: Sequence[str]) -> Callable[[str], bool]:
     """Return a test of whether a text holds all phrases, each as whole words, in any case."""
-    patterns = [_pattern(_folded(phrase)).search for phrase in phrases]
+    patterns = [_pattern(_folded(phrase).strip() or phrase).search for phrase in phrases]
 
     def test(text: str) -> bool:
         folded = _folded(text)
@@ -123,7 +124,7 @@ def holding(phrases: Sequence[str]) -> Callable[[str], bool]:
 
 
 def _pattern(phrase: str) -> re.Pattern[str]:
-    first, *rest = phrase.split() or [""]
+    first, *rest = phrase.split()
     # The check of what comes before follows the first word, so that `re` can skip to that word.
     before = f"(?<!{_LETTER}.{{{len(first)}}})" if re.match(_LETTER, first) else ""
     after = rf"(?!{_LETTER}|'t\b)" if re.match(_LETTER, phrase.strip()[-1:]) else ""
@@ -132,6 +133,7 @@ def _pattern(phrase: str) -> re.Pattern[str]:
 
 def _folded(text: str) -> str:
     """Return what a reader sees of a text, in one case and with one kind of quotation mark."""
+    text = visible_text(text)
     if text.isascii():
         return text.lower()
     text = unicodedata.normalize("NFC", text.casefold())
