@@ -20,6 +20,8 @@ from ..model import Model
 from ..retrieval.passages import Passages, by_text, encode_passages, encode_whole
 from ..storage import maintenance
 from ..storage.store import Changes, Store
+from ..text.cleaning import clean
+from ..text.notices import Notices
 from .tables import check_destination
 
 Progress = Callable[[int], object]
@@ -66,6 +68,16 @@ def write(store: Store, documents: Sequence[Document], encoded: Encoded | None =
     return changes
 
 
+def upsert(store: Store, documents: Sequence[Document]) -> Changes:
+    """Commit documents all at once, and warn of those that the model cannot read."""
+    changes = write(store, documents)
+    if changes.encoded:
+        notices = Notices(store.model, store.cleaning)
+        notices.add(new.text for new in documents)
+        notices.warn()
+    return changes
+
+
 def update(
     store: Store,
     documents: Iterable[Document],
@@ -75,7 +87,7 @@ def update(
     prune: bool,
 ) -> Changes:
     """Upsert a batch at a time, so that a killed run resumes."""
-    changes = Changes()
+    changes, notices = Changes(), None
     waiting: list[list[Document]] = []
 
     def jobs() -> Iterator[list[str]]:
@@ -91,10 +103,15 @@ def update(
         for encoded in ready:
             batch = waiting.pop(0)
             changes += write(store, batch, encoded)
+            if changes.encoded:  # Until then, the model need not even be loaded.
+                notices = notices or Notices(store.model, store.cleaning)
+                notices.add(new.text for new in batch)
             if prune:
                 seen.executemany("INSERT INTO seen VALUES (?)", [(new.id,) for new in batch])
             if progress:
                 progress(len(batch))
+        if notices:
+            notices.warn()
         if not prune:
             return changes
         query = "SELECT 1 FROM seen WHERE id = ?"
@@ -137,6 +154,7 @@ def embed(
     ids_path = path.with_suffix(".ids.json")
     ids: list[str] = []
     cut: list[str] = []
+    notices = Notices(model)
     if not count:
         raise ValueError("There are no texts to embed.")
     with tempfile.TemporaryFile(dir=path.absolute().parent) as spool:  # It may outgrow memory.
@@ -145,9 +163,10 @@ def embed(
             texts = [document.text for document in batch]
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
-                embeddings = encode_whole(model, texts)
+                embeddings = encode_whole(model, texts, as_documents=True)
+            notices.add(texts)
             if caught:
-                counts = zip(batch, model.count_tokens(texts), strict=True)
+                counts = zip(batch, model.count_tokens(map(clean, texts)), strict=True)
                 cut += [document.id for document, tokens in counts if tokens > model.max_tokens]
             for number, view in enumerate((embeddings.explicit, embeddings.implicit)):
                 spool.seek(number * view_bytes + 4 * len(ids) * model.dim)
@@ -158,6 +177,7 @@ def embed(
         explicit, implicit = np.memmap(spool, np.float32, "r", shape=(2, len(ids), model.dim))
         DualEmbeddings(explicit, implicit, model.fingerprint).save(path)
     ids_path.write_text(json.dumps(ids) + "\n")
+    notices.warn()
     if cut:
         warnings.warn(
             f"Texts past the model's {model.max_tokens} tokens were cut: {len(cut):,}, the first "

@@ -140,7 +140,7 @@ class Index:
         store = self._store
         documents = arguments.as_documents(ids, texts, metadata)
         if embeddings is None:
-            return building.write(store, documents)
+            return building.upsert(store, documents)
         vectors = arguments.as_embeddings(embeddings, store, "embeddings")
         if len(vectors) != len(documents):
             raise ValueError(f"ids has {len(documents)} items, but embeddings {len(vectors)}.")

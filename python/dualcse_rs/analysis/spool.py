@@ -16,9 +16,10 @@ from ..files.document_file import DocumentFile
 from ..model import Model
 from ..retrieval.filters import Filter
 from ..retrieval.passages import Keys, Part, Passages, encode_passages
-from ..retrieval.selection import Selection
+from ..retrieval.selection import Selection, reused
 from ..storage.documents import Documents, StoredDocument
 from ..text import CLEANING
+from ..text.notices import Notices
 
 _COPIED_ROWS = 4096
 
@@ -44,12 +45,13 @@ class Spool:
         self._lock, self._encoding = threading.RLock(), threading.Lock()
         self._connection = sqlite3.connect("", check_same_thread=False)
         self._kept: Passages | None = None
+        self._selections: dict[str, Selection] = {}
         self._is_kept = np.zeros(len(file), np.bool_)
 
     def close(self) -> None:
         with self._lock:
             self._connection.close()
-            self._kept = None
+            self._kept, self._selections = None, {}
 
     @cached_property
     def model(self) -> Model:
@@ -96,9 +98,12 @@ class Spool:
 
     @contextmanager
     def select(self, wanted: Filter) -> Iterator[Selection]:
+        yield reused(self._selections, wanted, lambda: self._narrowed(wanted))
+
+    def _narrowed(self, wanted: Filter) -> Selection:
         with self.table() as documents:
             keys = np.unique(documents.matching(wanted)) if wanted else np.arange(len(self._file))
-        yield _Spooled(self, wanted, keys.astype(np.int64))
+        return _Spooled(self, wanted, keys.astype(np.int64))
 
     def parts(self, keys: Keys) -> Iterator[Part]:
         if self._streams:
@@ -121,12 +126,15 @@ class Spool:
             return self._kept
 
     def _encode(self, keys: Keys) -> Iterator[Passages]:
-        done = 0
+        done, notices = 0, Notices(self.model, self.cleaning)
         for batch in in_batches(filter(None, map(self._document, keys))):
-            encoded = encode_passages(self.model, [new.text for new in batch], self.cleaning)
+            texts = [new.text for new in batch]
+            encoded = encode_passages(self.model, texts, self.cleaning)
+            notices.add(texts)
             self._progress(len(batch))
             yield Passages(encoded.vectors, keys[done + encoded.documents], encoded.spans)
             done += len(batch)
+        notices.warn()
 
     def _document(self, key: int) -> Document | None:
         with self.table() as documents:

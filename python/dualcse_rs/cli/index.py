@@ -42,6 +42,7 @@ def build(
     ] = False,
     model: options.Model = None,
     text_column: options.TextColumn = None,
+    text_columns: options.TextColumns = None,
     id_column: options.IdColumn = None,
     ignore_column: options.IgnoreColumn = None,
     encoding: options.Encoding = None,

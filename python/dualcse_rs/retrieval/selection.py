@@ -1,7 +1,7 @@
 """What every analysis reads: the documents of any source that pass a filter."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -12,6 +12,8 @@ from .filters import Filter
 from .passages import Keys, Part, encode_whole
 from .ranking import Match, Result
 from .words import Counts, Words, locate, stems
+
+_KEPT_SELECTIONS = 4
 
 
 class Table(Protocol):
@@ -145,3 +147,14 @@ class Selection(ABC):
             with self.source.table() as table, table.words() as words:
                 self._lengths = words.lengths(keys)
         return self._lengths
+
+
+def reused(kept: dict[str, Selection], name: object, make: Callable[[], Selection]) -> Selection:
+    """Return one of the last few selections again, so that what was worked out for it lasts."""
+    key = repr(name)  # As values, True equals 1.
+    selection = kept.get(key)
+    if selection is None:
+        kept[key] = selection = make()
+        for old in list(kept)[:-_KEPT_SELECTIONS]:
+            kept.pop(old, None)
+    return selection

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from .. import _core
 from ..arrays.checks import Floats
 from ..arrays.prepared import CODES_VERSION
-from ..retrieval.passages import Mask, Part, Passages
+from ..retrieval.passages import Keys, Mask, Part, Passages
 from .integrity import DamagedError, Record
 
 FOLDER = "segments"
@@ -53,6 +53,12 @@ class Segment:
     passages: Passages
     records: list[Record]
     live: Mask | None = None
+
+    def rows_with(self, keys: Keys) -> Mask:
+        own = keys[(keys >= self.entry.first_key) & (keys <= self.entry.last_key)]
+        return (
+            np.isin(self.passages.documents, own) if len(own) else np.zeros(self.entry.rows, bool)
+        )
 
 
 def file_names(number: int) -> tuple[str, str]:

@@ -113,7 +113,7 @@ class State:
             if segment.entry != entry or (entry.dead_rows and segment.live is None):
                 query = "SELECT group_concat(key) FROM deleted WHERE key BETWEEN ? AND ?"
                 deleted = select_keys(connection, query, entry.first_key, entry.last_key)
-                live = np.isin(segment.passages.documents, deleted, invert=True)
+                live = ~segment.rows_with(deleted)
                 if np.count_nonzero(live) != entry.live_rows:
                     records[0].check()
                     raise DamagedError(self._path, "its count of deleted rows is wrong")

@@ -17,7 +17,7 @@ from ..model import Model, load
 from ..model.folder import TOKENIZER_FILE, WEIGHTS_FILE
 from ..retrieval.filters import Filter
 from ..retrieval.passages import Keys, Part, Passages, join
-from ..retrieval.selection import Selection
+from ..retrieval.selection import Selection, reused
 from ..text import CLEANING
 from . import locks, segments
 from .database import FILE_NAME, Database, Transaction
@@ -27,7 +27,6 @@ from .segments import Segment
 from .state import FORMAT_VERSION, MODEL_FOLDER, SCHEMA, Edit, Settings, State
 
 _LEFT_BY_SYSTEMS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
-_KEPT_SELECTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -216,23 +215,8 @@ class Store:
         """Yield a selection, which is the same object until something is written."""
         with self.database.reading() as transaction:
             mapped, (_, state, selections) = self._map(transaction), self._look(transaction)
-            passages = [segment.passages for segment in mapped]
-            name = repr((wanted, list(map(id, passages))))
-            selection = selections.get(name)
-            if selection is None:
-                masks = [segment.live for segment in mapped]
-                if wanted:
-                    with self.table() as documents:
-                        keys = documents.matching(wanted)
-                    masks = [
-                        np.isin(found.documents, keys[(keys >= first) & (keys <= last)])
-                        for found, (_, first, last, *_) in zip(passages, state.entries, strict=True)
-                    ]
-                parts = list(zip(passages, masks, strict=True))
-                selections[name] = selection = _Stored(self, wanted, state, parts)
-                for old in list(selections)[:-_KEPT_SELECTIONS]:
-                    selections.pop(old, None)
-            yield selection
+            name = (wanted, [id(segment.passages) for segment in mapped])
+            yield reused(selections, name, lambda: _Stored(self, wanted, state, mapped))
 
     @contextmanager
     def writing(self) -> Iterator[tuple[Documents, Edit]]:
@@ -329,10 +313,15 @@ def _replace(
 
 
 class _Stored(Selection):
-    def __init__(self, store: Store, wanted: Filter, state: State, parts: list[Part]) -> None:
+    def __init__(self, store: Store, wanted: Filter, state: State, mapped: list[Segment]) -> None:
         super().__init__(store, wanted)
-        self._store, self._state, self._parts = store, state, parts
+        self._store, self._state = store, state
         self._keys: Keys | None = None
+        self._parts: list[Part] = [(segment.passages, segment.live) for segment in mapped]
+        if wanted:
+            with store.table() as documents:
+                keys = documents.matching(wanted)
+            self._parts = [(segment.passages, segment.rows_with(keys)) for segment in mapped]
 
     @property
     def keys(self) -> Keys:
