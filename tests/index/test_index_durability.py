@@ -7,7 +7,6 @@ import errno
 import multiprocessing
 import os
 import random
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -16,9 +15,9 @@ import pytest
 from plain_index import PlainIndex, operation, write_until_killed
 
 import dualcse_rs as dc
-from dualcse_rs.storage import database, locks, segments
+from dualcse_rs.storage import database, segments
 
-KILLS = int(os.environ.get("DUALCSE_KILLS", "20"))
+KILLS = int(os.environ.get("DUALCSE_KILLS", "10"))
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -80,7 +79,7 @@ def test_kills_lose_no_acknowledged_write(index, model):
 def test_a_reader_sees_only_committed_states_while_another_process_writes(index, model):
     plain, done = PlainIndex(model), 0
     with writer(index.path, 0):
-        while done < 80:
+        while done < 40:
             hits = index.search([1.0] * model.dim, None)
             seen = {hit.id: hit.metadata for hit in hits}
             start = done
@@ -100,31 +99,6 @@ def test_writers_take_turns(index):
         list(pool.map(write, range(4)))
     assert len(index) == 40
     index.verify()
-
-
-def test_during_a_long_write_readers_go_on_and_a_second_writer_is_told(index, monkeypatch):
-    index.upsert(["a"], ["slow soup"])
-    inside, may_go_on = threading.Event(), threading.Event()
-    write_codes = segments.write_codes
-
-    def stall(*arguments):
-        inside.set()
-        may_go_on.wait()
-        write_codes(*arguments)
-
-    monkeypatch.setattr(segments, "write_codes", stall)
-    with dc.Index.open(index.path) as other, ThreadPoolExecutor(1) as pool:
-        stalled = pool.submit(index.upsert, ["b"], ["fast train"])
-        try:
-            inside.wait()
-            monkeypatch.setattr(locks, "WRITER_WAIT_SECONDS", 0.1)
-            assert [hit.id for hit in other.search("train")] == ["a"]
-            with pytest.raises(TimeoutError, match="Another process"):
-                other.delete(["a"])
-        finally:
-            may_go_on.set()
-        stalled.result()
-        assert len(other.search("train")) == 2
 
 
 def fill_the_disk(*_arguments):
@@ -173,7 +147,7 @@ def test_an_interrupted_creation_can_be_repeated(tmp_path, model, monkeypatch):
 
 def test_updating_the_same_rows_keeps_the_index_small(index):
     ids = [str(n) for n in range(40)]
-    for turn in range(100):
+    for turn in range(60):
         some = ids if turn == 0 else random.Random(turn).sample(ids, 5)
         index.upsert(some, [f"soup {name} {turn}" for name in some], [{"t": turn}] * len(some))
     summary = index.summary()

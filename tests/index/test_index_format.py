@@ -1,5 +1,8 @@
 """The stored index of format 1: it opens, and damage to it is named."""
 
+import os
+import random
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,6 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import dualcse_rs as dc
+from dualcse_rs.text import CLEANING
 
 VECTORS, CODES = "segments/00000001.safetensors", "segments/00000001.codes.safetensors"
 pytestmark = pytest.mark.filterwarnings("ignore:The cache of codes")
@@ -159,3 +163,64 @@ def test_nothing_is_created_over_other_things(tmp_path, folder, model):
     with pytest.raises(FileNotFoundError, match="not an index"):
         dc.Index.open(tmp_path)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_the_version_of_cleaning_is_kept_and_a_newer_one_refused(folder, index):
+    with dc.Index.open(folder) as old:
+        old.compact()
+        assert (old._store.cleaning, index._store.cleaning) == (1, CLEANING)
+    sql(folder, f"INSERT INTO settings VALUES ('cleaning', {CLEANING + 1})")
+    with pytest.raises(ValueError, match=r"text cleaning.*Upgrade"):
+        dc.Index.open(folder)
+
+
+@pytest.mark.parametrize(
+    "change", ["DELETE FROM field_values", "INSERT INTO words (words) VALUES ('delete-all')"]
+)
+def test_compaction_mends_the_tables_that_filters_read(index, change):
+    index.upsert(["a"], ["slow soup"], [{"stars": 1}])
+    sql(index.path, change)
+    with pytest.raises(OSError, match="Compact the index"):
+        index.verify()
+    index.compact()
+    index.verify()
+    assert len(index.search("soup", where={"stars": 1}, contains="slow")) == 1
+
+
+def test_any_flipped_bit_in_the_database_is_harmless_or_a_clear_error(folder, tmp_path):
+    """DUALCSE_FLIPS=5000 runs the long form."""
+
+    def answers(index):
+        selection = dc.open(index)._select()
+        return (
+            index.search([1.0] * 16, where={"stars": {"gte": 2}, "user.tags": {"ne": "old"}}),
+            index.search([1.0] * 16, contains="the"),
+            index.get(list(index)),
+            (selection.ids(), selection.values("day"), selection.lengths().tolist()),
+            selection.word_counts("the")[1].tolist(),
+            index.summary().fields,
+        )
+
+    def write(index):
+        index.upsert(["007", "new"], ["The lamp cost pennies."] * 2, [{"stars": 1}] * 2)
+
+    with dc.Index.open(folder) as index:
+        index.delete([])
+        expected = answers(index)
+    content, rng = (folder / "dualcse.sqlite").read_bytes(), random.Random(0)
+    places = [n for n in range(len(content)) if any(content[max(0, n - 1) : n + 2])]
+    for place in rng.choices(places, k=int(os.environ.get("DUALCSE_FLIPS", "60"))):
+        copy, flipped = shutil.copytree(folder, tmp_path / "copy"), bytearray(content)
+        flipped[place] ^= 1 << rng.randrange(8)
+        (copy / "dualcse.sqlite").write_bytes(flipped)
+        results = {}
+        for call in (dc.Index.verify, answers, write, dc.Index.compact):
+            try:
+                with dc.Index.open(copy) as index:
+                    results[call] = call(index)
+            except (OSError, ValueError) as error:
+                results.setdefault("errors", []).append(str(error))
+        for message in results.get("errors", ()):
+            assert re.search("is damaged|Could not use|Upgrade|no field|field .* holds", message)
+        assert dc.Index.verify not in results or results.get(answers) == expected, place
+        shutil.rmtree(copy)

@@ -26,7 +26,6 @@ _ALONE = (
     "\U0001f000-\U0001faff\U00020000-\U0003ffff"
 )
 _LETTER = f"[^\x00-/:-`{{-\x7f{_PUNCTUATION}{_ALONE}]"
-_SAME = {"\u2019": "'", "\u2018": "'", "\u201c": '"', "\u201d": '"', "\ufe0f": "", "i\u0307": "i"}
 # The first words of a phrase narrow the candidates enough.
 _LOOKED_UP_WORDS = 16
 
@@ -86,13 +85,16 @@ class Words:
         listed, sizes = self._connection.execute(query).fetchone()
         lengths = np.zeros(len(keys), np.int64)
         if listed is not None:
+            found = np.fromstring(listed, np.int64, sep=",")
             # SQLite's varints: seven bits a byte, the highest first, and only the last under 128.
             digits = np.frombuffer(bytes.fromhex(sizes), np.uint8).astype(np.int64)
             ends = np.flatnonzero(digits < 128)
+            if len(ends) != len(found) or digits[-1] >= 128:
+                raise sqlite3.DatabaseError("its counts of words are wrong")
             starts = np.concatenate([[0], ends[:-1] + 1])
             shifts = 7 * (np.repeat(ends, ends - starts + 1) - np.arange(len(digits)))
             values = np.add.reduceat((digits & 127) << shifts, starts)
-            is_wanted, places = locate(np.fromstring(listed, np.int64, sep=","), keys)
+            is_wanted, places = locate(found, keys)
             lengths[places] = values[is_wanted]
         return lengths
 
@@ -132,14 +134,11 @@ def _pattern(phrase: str) -> re.Pattern[str]:
 
 
 def _folded(text: str) -> str:
-    """Return what a reader sees of a text, in one case and with one kind of quotation mark."""
+    """Return what a reader sees of a text, in one case."""
     text = visible_text(text)
     if text.isascii():
         return text.lower()
-    text = unicodedata.normalize("NFC", text.casefold())
-    for variant, plain in _SAME.items():
-        text = text.replace(variant, plain)
-    return text
+    return unicodedata.normalize("NFC", text.casefold()).replace("i\u0307", "i")  # Turkish İ.
 
 
 def _spaced(folded: str) -> str:
