@@ -9,7 +9,6 @@ import shutil
 import sqlite3
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -40,6 +39,7 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self._journal, self._wal = Path(f"{self.path}-journal"), Path(f"{self.path}-wal")
+        self._draft = Path(f"{self.path}-new")
         self._locks = locks.Locks(folder)
         self._idle: list[Transaction] = []
         self._reads: dict[tuple[int, int], Transaction] = {}
@@ -60,11 +60,11 @@ class Database:
         with ExitStack() as stack, clear_errors(self.path):
             if thread not in self._reads:
                 stack.enter_context(self._locks.reading())
-                while self._was_cut_off() and self._is_writable():
+                if self._was_cut_off():
                     stack.close()
-                    with suppress(TimeoutError), self.locked(waits=False):
-                        self._recover()
-                    time.sleep(0.001)
+                    # Taking the writer's lock recovers. Whoever has it now is doing so already.
+                    with suppress(TimeoutError, PermissionError), self.locked(waits=False):
+                        pass
                     stack.enter_context(self._locks.reading())
                 self._reads[thread] = stack.enter_context(self._reader())
                 stack.callback(self._reads.pop, thread)
@@ -124,7 +124,9 @@ class Database:
         )
 
     def _recover(self) -> None:
-        if self._journal.exists():
+        """Clear away what a killed writer left."""
+        self._draft.unlink(missing_ok=True)
+        if self._journal.exists() and self.path.exists():
             with self._locks.committing(), closing(self._writer()) as connection:
                 connection.execute("BEGIN IMMEDIATE")  # SQLite rolls the journal back.
                 self._journal.unlink(missing_ok=True)
@@ -155,12 +157,12 @@ class Database:
         if not self._is_writable():
             raise PermissionError(f"{self.path.parent} is read-only. Check the permissions.")
         with self._locks.writing(waits=waits), clear_errors(self.path):
+            self._recover()
             yield
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Make changes that are kept whole or not at all."""
-        self._recover()
         stamp = self._stamp()
         with closing(self._writer()) as connection:
             if connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
@@ -183,9 +185,8 @@ class Database:
     @contextmanager
     def replacement(self) -> Iterator[sqlite3.Connection]:
         """Yield an empty database, which takes this one's place when it is complete."""
-        draft = Path(f"{self.path}-new")
+        draft = self._draft
         try:
-            draft.unlink(missing_ok=True)
             with closing(_connect(draft, "mode=rwc", "journal_mode=OFF")) as connection:
                 yield connection
             if self.path.exists():

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from itertools import cycle
 from pathlib import Path
 
@@ -141,20 +141,21 @@ class _Gate:
     @contextmanager
     def passed(self) -> Iterator[list[int]]:
         """Yield a list for the descriptors that a child must not keep."""
-        ticket, descriptors = object(), list[int]()
+        ticket, descriptors, own = object(), list[int](), threading.get_ident()
         try:
-            with self._entry:
-                self._inside[ticket] = (threading.get_ident(), descriptors)
+            with nullcontext() if own in self._threads() else self._entry:
+                self._inside[ticket] = (own, descriptors)
             yield descriptors
         finally:
             self._inside.pop(ticket, None)
 
+    def _threads(self) -> set[int]:
+        return {thread for thread, _ in self._inside.copy().values()}
+
     def shut(self) -> None:
         self._entry.acquire()
         own, deadline = threading.get_ident(), time.monotonic() + self._patience
-        while time.monotonic() < deadline and any(
-            thread != own for thread, _ in self._inside.copy().values()
-        ):
+        while time.monotonic() < deadline and self._threads() - {own}:
             time.sleep(0.001)
 
     def open(self) -> None:
