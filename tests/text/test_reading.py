@@ -106,6 +106,13 @@ def test_a_short_text_is_read_by_sentence_and_whole(sentences, between):
     assert read(text) == [sentences[0], text, sentences[1]]
 
 
+@pytest.mark.parametrize(
+    "text", ["the zip broke.NEVER AGAIN", "when it rained 😠 wet sleeping bags"]
+)
+def test_a_sentence_may_start_in_any_way(text):
+    assert len(read(text + " for us")) == 3
+
+
 def test_a_long_run_without_spaces_is_cut_short():
     text = "".join(map(chr, range(0x4E00, 0x4E00 + 400)))
     found = read(text)

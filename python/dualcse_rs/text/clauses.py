@@ -87,11 +87,15 @@ def _between_pauses(sentence: str, has_stop: bool) -> Iterator[Span]:
             clause += before
             if len(clause) < _FEWEST_WORDS - 1 or not after or goes_on(clause[-1], after):
                 continue
-            if len(clause) == len(before) and _is_preamble(clause):
-                continue
-            if pause[0] == "\n" and has_stop:  # Most likely a wrap, which may fall anywhere.
+            if pause[0] == PAUSE and not has_stop and len(before) >= _FEWEST_WORDS:
+                is_cut = _has_subject(after) or (
+                    len(after) > 1 and NEGATIONS.isdisjoint(before[-2:])
+                )
+            elif len(clause) == len(before) and _is_preamble(clause):
+                is_cut = False
+            elif pause[0] == "\n" and has_stop:  # Most likely a wrap, which may fall anywhere.
                 is_cut = _has_verb(before) and starts_clause(after) and _may_cut(before, after[0])
-            elif pause[0] in ("\n", PAUSE) and not has_stop:
+            elif pause[0] == "\n":
                 is_cut = _starts_item(before, after, is_marked=len(before) > _FEWEST_WORDS)
             elif is_list or pause[0] == ";":
                 is_cut = _starts_item(before, after, is_marked=False)

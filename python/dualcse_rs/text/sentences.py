@@ -47,10 +47,13 @@ _ABBREVIATIONS = listed(
     "tel temp thu thur thurs tsp tue tues usw wk wks yd yr yrs"
 )
 _BEFORE_NUMBERS = listed("art ch fig mar no nos nr p pp ref rm rs sat sun ver vol wed")
-_ENDINGS = listed("com conf config docx edu gov html info java jpeg json net org pptx xlsx yaml")
+_ENDINGS = listed(
+    "com conf config csv docx edu exe gov html info java jpeg jpg json net org pdf png pptx txt "
+    "xlsx yaml"
+)
 _SHORT_OPENERS = listed(
-    "all any as ask bad big buy by can did do far few for get go got had has how if its let new no "
-    "not now oh on one see too try two use was way who why wow yes"
+    "all am any as ask at bad big buy by can did do far few for get go got had has how if in its "
+    "let new no not now oh on one saw see too try two use was way who why wow yes"
 )
 # Mail programs wrap at 60 to 80 characters, and narrow columns at about half that.
 _NARROWEST_WRAP = 30
@@ -158,7 +161,8 @@ def _is_glued_sentence(before: str, after: str, following: str) -> bool:
     if len(after) == 1 and following == ".":
         return False
     if after[0].isupper():
-        return after[1:].islower() or after in ("I", "A") or (before.isupper() and len(after) > 1)
+        is_shouted = len(after) > 1 and (before.isupper() or (len(after) > 2 and following == " "))
+        return after[1:].islower() or after in ("I", "A") or is_shouted
     is_common = after in OPENERS or after in CONJUNCTIONS or after in _SHORT_OPENERS
     is_word = len(after) > 3 and following in (" ", ",") and len(before) > 1
     return is_common or is_word or not after[0].islower()
