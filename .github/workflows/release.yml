@@ -49,7 +49,7 @@ jobs:
         run: |
           python -m pip install dist/*.whl
           python -I .ci/first_use.py
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: dist/*.whl
@@ -76,7 +76,7 @@ jobs:
       - name: Check that the tag names the package's version
         if: github.event_name == 'push'
         run: test "v$(python -I -c 'import dualcse_rs; print(dualcse_rs.__version__)')" = "$GITHUB_REF_NAME"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sdist
           path: dist/*.tar.gz
@@ -91,7 +91,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true
