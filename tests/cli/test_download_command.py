@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from dualcse_rs.datasets import download
+from dualcse_rs.datasets import inli
 
-FILES = {name: f"premise\n{name}\n".encode() for name in download.INLI_HASHES}
+FILES = {name: f"premise\n{name}\n".encode() for name in inli.INLI_HASHES}
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def mirror(tmp_path, monkeypatch):
     folder.mkdir()
     for name, content in FILES.items():
         (folder / name).write_bytes(content)
-        monkeypatch.setitem(download.INLI_HASHES, name, hashlib.sha256(content).hexdigest())
+        monkeypatch.setitem(inli.INLI_HASHES, name, hashlib.sha256(content).hexdigest())
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *_):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from dualcse_rs import DualEmbeddings
+from dualcse_rs.datasets.benchmarks import read_snli
 from dualcse_rs.datasets.inli import read_inli
-from dualcse_rs.datasets.snli import read_snli
 from dualcse_rs.training.batches import make_batch, plan_steps
 from dualcse_rs.training.names import Names
 from dualcse_rs.training.recipe import Paths, Recipe, Source, Topics, read_recipe

@@ -18,7 +18,7 @@ def inli(
     """Fetch INLI (Havaldar et al. 2025, CC BY-SA 4.0) unless it is there, and print its folder."""
     from huggingface_hub import cached_assets_path
 
-    from ..datasets.download import INLI_URL, download_inli
+    from ..datasets.inli import INLI_URL, download_inli
 
     folder = folder or cached_assets_path("dualcse", "inli")
     download_inli(folder, url or INLI_URL)

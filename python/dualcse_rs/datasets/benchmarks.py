@@ -1,4 +1,4 @@
-"""Public benchmarks in their published layouts: Fig-QA, SentEval's STS tasks and BEIR."""
+"""Public benchmarks in their published layouts: Fig-QA, SentEval's STS tasks and SNLI, and BEIR."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from ..files.source import open_source
 from .inli import ColumnsError, InliRow, read_inli
 from .named_rows import NamedRow, headers_of, read_named_rows
 
@@ -22,6 +23,7 @@ _STS_PLACES = {
     "SICK-R": "SICK/SICK_test_annotated.txt",
     STS_DEV: "STS/STSBenchmark/sts-dev.csv",
 }
+_SNLI_FIELDS = {"entailment": "explicit", "neutral": "neutral", "contradiction": "contradiction"}
 _QRELS_COLUMNS = ("query-id", "corpus-id", "score")
 
 Qrels = Mapping[str, Mapping[str, float]]
@@ -144,6 +146,31 @@ def _number(text: str, place: str) -> float:
     except ValueError:
         pass
     raise ValueError(f"{place}: expected a number such as 1 or 3.5, found {text!r}.")
+
+
+def read_snli(folder: Path) -> list[InliRow]:
+    """Read every split's s1, s2 and labels files. A premise keeps its first of each label."""
+    by_premise: dict[str, dict[str, str]] = {}
+    for labels in sorted(folder.glob("labels.*")):
+        columns = [_lines(labels.with_stem(stem)) for stem in ("s1", "s2", "labels")]
+        if len(set(map(len, columns))) > 1:
+            raise ValueError(f"{labels} and its s1 and s2 files must have equally many lines.")
+        for premise, hypothesis, label in zip(*columns, strict=True):
+            if field := _SNLI_FIELDS.get(label.lower()):
+                by_premise.setdefault(premise, {}).setdefault(field, hypothesis)
+    if not by_premise:
+        raise ValueError(f"{folder} holds no SNLI split, such as s1.dev, s2.dev and labels.dev.")
+    return [
+        InliRow(
+            premise, found.get("explicit"), None, found.get("neutral"), found.get("contradiction")
+        )
+        for premise, found in by_premise.items()
+    ]
+
+
+def _lines(path: Path) -> list[str]:
+    with open_source(path) as source:
+        return [line.strip() for line in source.lines()]
 
 
 def read_beir(folder: str | os.PathLike[str], split: str = "test") -> RetrievalCollection:

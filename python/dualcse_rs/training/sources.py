@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..datasets.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_sts
+from ..datasets.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_snli, read_sts
 from ..datasets.inli import InliRow, read_inli
 from ..datasets.named_rows import read_named_rows
-from ..datasets.snli import read_snli
 from .recipe import Paths, Source
 
 _MOST_HELD_OUT = 2000
