@@ -12,6 +12,8 @@ from safetensors.numpy import load_file, save_file
 from tiny_models import tiny_backbone
 from watchers import Watcher
 
+FREEZING = {"default": [], "freezing": [0.3]}
+
 
 def train(backbone, data, output, shares):
     """Train, and store the gradients that the optimiser sees on the first step."""
@@ -49,20 +51,32 @@ def train(backbone, data, output, shares):
         (output / "losses.json").write_text(json.dumps(watcher.losses))
 
 
-@pytest.mark.parametrize("shares", [[], [0.3]], ids=["default", "freezing"])
-def test_two_processes_give_the_loss_and_gradients_of_one(toy_inli, tmp_path, shares):
-    one, two = tmp_path / "one", tmp_path / "two"
-    backbone = tiny_backbone(tmp_path / "backbone", layers=2)
-    train(backbone, toy_inli, one, shares)
+def train_each(backbone, data, folder):
+    for name, shares in FREEZING.items():
+        train(backbone, data, folder / name, shares)
+
+
+@pytest.fixture(scope="module")
+def runs(toy_inli, tmp_path_factory):
+    """One launch serves all cases, since starting three processes takes most of the time."""
+    folder = tmp_path_factory.mktemp("runs")
+    backbone = tiny_backbone(folder / "backbone", layers=2)
+    train_each(backbone, toy_inli, folder / "one")
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--nnodes=1"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     subprocess.run(
-        [sys.executable, *launch, *local, __file__, backbone, toy_inli, two, json.dumps(shares)],
-        env=os.environ | loopback | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        [sys.executable, *launch, *local, __file__, backbone, toy_inli, folder / "two"],
+        env=os.environ | loopback | {"PYTHONPATH": os.pathsep.join(sys.path)},
         check=True,
         timeout=600,
     )
+    return folder
+
+
+@pytest.mark.parametrize("case", FREEZING)
+def test_two_processes_give_the_loss_and_gradients_of_one(runs, case):
+    one, two = runs / "one" / case, runs / "two" / case
     losses = [json.loads((run / "losses.json").read_text()) for run in (one, two)]
     assert len(losses[0]) == 3
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)
@@ -73,4 +87,4 @@ def test_two_processes_give_the_loss_and_gradients_of_one(toy_inli, tmp_path, sh
 
 
 if __name__ == "__main__":
-    train(*map(Path, sys.argv[1:4]), json.loads(sys.argv[4]))
+    train_each(*map(Path, sys.argv[1:]))
