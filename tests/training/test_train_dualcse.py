@@ -12,10 +12,12 @@ from watchers import Killed, Watcher
 
 import dualcse_rs as dc
 from dualcse_rs.datasets.inli import read_inli
+from dualcse_rs.evaluation.bootstrap import mean_of
 from dualcse_rs.evaluation.rte import evaluate_rte
 from dualcse_rs.training.dualcse import DualObjective, train_dualcse
 from dualcse_rs.training.recipe import Loss, Paths, Recipe
 from dualcse_rs.training.trainer import uses_bf16
+from dualcse_rs.training.validation import Measured
 
 
 @pytest.fixture
@@ -103,22 +105,20 @@ def test_a_first_stage_that_does_not_fit_is_refused(train, first_stage, tmp_path
     assert not (tmp_path / "run").exists()
 
 
-def test_the_best_checkpoint_is_kept_not_the_last(train, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("settings", "kept"), [({}, 2), ({"keep": "last"}, 3)])
+def test_the_best_checkpoint_is_kept_or_on_request_the_last(
+    train, tmp_path, monkeypatch, settings, kept
+):
     scores, seen = iter([0, 1, 5, 2, 0]), []
 
     def scripted(objective):
         seen.append(objective.network.encode(["the soup took hours"]).implicit)
-        return {"score": next(scores)}
+        return {"score": Measured(mean_of(np.array([next(scores)], float)), 1)}
 
     monkeypatch.setattr(DualObjective, "figures", scripted)
-    train(tmp_path, max_steps=7, validate_every=3)
+    train(tmp_path, max_steps=7, validate_every=3, **settings)
     saved = dc.load(tmp_path).encode("the soup took hours").implicit
-    assert [np.allclose(saved, vector, atol=1e-6) for vector in seen[:4]] == [
-        False,
-        False,
-        True,
-        False,
-    ]
+    assert [at for at in range(4) if np.allclose(saved, seen[at], atol=1e-6)] == [kept]
 
 
 @pytest.mark.parametrize(("encoder", "family"), [("bi", "bert"), ("one-pass", "distilbert")])
@@ -187,7 +187,7 @@ def test_the_command_fine_tunes_the_bundled_model_on_plain_pairs(tmp_path, dualc
     printed = dualcse(*arguments.split()).out
     report = json.loads((tmp_path / "tuned/training.json").read_text())
     figures = [f"{report[when]['data meaning@1']:.1f}" for when in ("before", "after")]
-    assert ["data", "meaning@1", *figures] in [line.split() for line in printed.splitlines()]
+    assert ["data", "meaning@1", *figures] in [line.split()[:4] for line in printed.splitlines()]
     tuned, bundled = dc.load(tmp_path / "tuned"), dc.load()
     assert tuned.fingerprint != bundled.fingerprint
     text = "The soup never came."

@@ -140,7 +140,10 @@ def test_validation_counts_opposite_opinions_in_the_top_ten(tmp_path):
     tags = ["price-"] * 8 + ["price+"] * 3
     rows = [Example("x" * at, topics=(tag,)) for at, tag in enumerate(tags, 1)]
     split = Split(Source(name="s", files=["s"]), [], rows, [])
-    assert validate(ByLength(), [split], bank_in(tmp_path))["s not opposite@10"] == 80
+    assert (
+        validate(ByLength(), [split], bank_in(tmp_path), 0.5)["s not opposite@10"].figure.value
+        == 80
+    )
 
 
 def test_tags_decide_which_statements_hold(tmp_path):

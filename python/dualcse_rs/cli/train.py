@@ -39,7 +39,7 @@ def dualcse(
     data: Annotated[
         Path,
         typer.Option(
-            help="A file of (text, meaning) pairs or of INLI's columns, INLI's folder, "
+            help="A file of labels, of (text, meaning) pairs or of INLI's columns, INLI's folder, "
             "or the folder that a recipe calls {data}."
         ),
     ],
@@ -63,11 +63,14 @@ def dualcse(
     require_training()
     from ..training.recipe import Paths, Recipe, read_recipe
 
-    settings = read_recipe(Recipe, recipe, _setting_flags(context)).with_data(data, validation)
+    flags, paths = _setting_flags(context), Paths(data, recipe.parent if recipe else Path())
+    settings = read_recipe(Recipe, recipe, flags).with_data(data, validation)
+    from ..training.defaults import fitted_to_data
     from ..training.dualcse import train_dualcse
 
+    if recipe is None:
+        settings = fitted_to_data(settings, flags, paths, output)
     with watching() as watcher:
-        paths = Paths(data, recipe.parent if recipe else Path())
         report = train_dualcse(settings, paths, output, watcher)
     if report:
         _print_report(report, output)
@@ -119,11 +122,20 @@ def _setting_flags(context: typer.Context) -> dict[str, object]:
 def _print_report(report: "Report", output: Path) -> None:
     if report.before and report.after:
         table = Table("Validation", box=None)
-        table.add_column("Before", justify="right")
-        table.add_column("After", justify="right")
-        for name, after in report.after.items():
-            table.add_row(plain(name), f"{report.before[name]:.1f}", f"{after:.1f}")
+        for heading in ("Before", "After", "Gain, 95% interval"):
+            table.add_column(heading, justify="right")
+        table.add_column("Verdict")
+        for name, (low, high) in report.gain.items():
+            figures = (f"{figures[name]:.1f}" for figures in (report.before, report.after))
+            verdict = "better" if low > 0 else "worse" if high < 0 else "within noise"
+            table.add_row(plain(name), *figures, f"{low:+.1f} to {high:+.1f}", verdict)
         out.print(table)
+        if all(low <= 0 <= high for low, high in report.gain.values()):
+            note(
+                "Every change is within noise: these rows cannot show whether training helped. "
+                "More rows to validate on (--validation) would.",
+                "yellow",
+            )
     else:
         note("There was nothing to validate on, so the last weights were kept.", "yellow")
     note(f"Saved the model in {output}. Use it with --model, or dualcse_rs.load().")

@@ -1,7 +1,9 @@
 """What the commands that train share: the check for PyTorch, and the progress of a run."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from .._extras import require
@@ -9,6 +11,10 @@ from .console import err, note
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+_SECONDS_PER_LINE = 15
+# One step of a large model can outlast rich's default of 30 seconds.
+_SECONDS_TO_AVERAGE = 600
 
 
 def require_training() -> None:
@@ -22,14 +28,22 @@ class _Watcher:
         self._bar = bar
         self._task = bar.add_task("Training", total=None)
         self._steps = 0
+        self._last_line = time.monotonic()
 
     def note(self, message: str) -> None:
         if self._is_main:
             note(message)
+            self._last_line = time.monotonic()
 
     def stepped(self, step: int, steps: int) -> None:
         self._steps = steps
         self._bar.update(self._task, completed=step, total=steps)
+        # A log has no bar, and a long run validates only every few hours.
+        if not err.is_terminal and time.monotonic() - self._last_line >= _SECONDS_PER_LINE:
+            left = self._bar.tasks[0].time_remaining
+            self.note(
+                f"Step {step} of {steps}" + (f", {timedelta(seconds=left)} left" if left else "")
+            )
 
     def validated(self, step: int, loss: float | None, figures: dict[str, float]) -> None:
         parts = [] if loss is None else [f"loss {loss:.3f}"]
@@ -46,5 +60,11 @@ def watching() -> Iterator[_Watcher]:
     is_main = join_processes().is_main_process
     is_shown = is_main and err.is_terminal
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=err, transient=True, disable=not is_shown) as bar:
+    with Progress(
+        *columns,
+        console=err,
+        transient=True,
+        disable=not is_shown,
+        speed_estimate_period=_SECONDS_TO_AVERAGE,
+    ) as bar:
         yield _Watcher(bar, is_main)

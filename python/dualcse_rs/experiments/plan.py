@@ -78,8 +78,8 @@ def trials_of(experiment: Experiment, row: Row, folder: Path) -> list[Trial]:
         if kind := _RECIPES.get(row.method):
             seeded = [read_recipe(kind, recipe, written | {"seed": seed}) for seed in row.seeds]
         else:
-            flags = {name: written.get(name) for name in _ENCODING_SETTINGS}
-            seeded = [read_recipe(Settings, None, flags)]
+            read = {name: written.get(name) for name in _ENCODING_SETTINGS}
+            seeded = [read_recipe(Settings, None, read)]
     except ValueError as error:
         raise ValueError(f"In the row {row.name!r}: {error}") from error
     data = row.data or experiment.data

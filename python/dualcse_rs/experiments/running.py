@@ -86,7 +86,7 @@ def _read_results(path: Path) -> Results:
         stored = msgspec.json.decode(path.read_bytes(), type=Results)
     except msgspec.DecodeError as error:
         raise ValueError(
-            f"{path} does not hold an experiment's results ({error}). Name another --output."
+            f"{path} does not hold an experiment's results ({error}). Name another `output=`."
         ) from error
     if stored.format_version > _FORMAT_VERSION:
         raise ValueError(f"{path} was written by a later release. Upgrade dualcse-rs.")

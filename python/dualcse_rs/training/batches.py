@@ -77,7 +77,7 @@ def make_batch(
 ) -> Batch:
     shared_subject = rng.choice(subjects or [DEFAULT_SUBJECT])
     drawn = _draw_statements(rows, bank, shared_subject, rng) if bank else {}
-    statements = dict.fromkeys([*(t for row in rows for t in row.hypotheses().values()), *drawn])
+    statements = dict.fromkeys([*(t for row in rows for t in row.statements()), *drawn])
     texts = list(statements | dict.fromkeys(row.premise for row in rows))
     position = {text: at for at, text in enumerate(texts)}
 
@@ -95,6 +95,8 @@ def make_batch(
                 if row.implies
                 else means
             )
+        if row.verdicts:
+            _note_verdicts(row, says, means)
         for twin in twins[row.premise]:
             _note_own_hypotheses(twin, says, means)
 
@@ -124,6 +126,15 @@ def _note_own_hypotheses(row: Example, says: dict[str, Truth], means: dict[str, 
         means[row.implied] = Truth.HOLDS
         if row.implied != row.explicit:
             says[row.implied] = Truth.LOOSE
+
+
+def _note_verdicts(row: Example, says: dict[str, Truth], means: dict[str, Truth]) -> None:
+    """A yes does not tell stating from implying, and a statement not asked about may hold too."""
+    for truths in (says, means):
+        truths |= dict.fromkeys(truths, Truth.UNKNOWN)
+    for statement, chance in row.verdicts:
+        says[statement] = Truth.UNKNOWN if chance >= 0.5 else Truth.DENIED
+        means[statement] = Truth.HOLDS if chance >= 0.5 else Truth.DENIED
 
 
 class _Drawn(NamedTuple):

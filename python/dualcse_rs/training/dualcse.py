@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from ..datasets.benchmarks import STS_DEV, read_sts
-from ..evaluation.sts import evaluate_sts
 from ..model import load
 from ..model.folder import write_spec
 from ..model.network import Network
@@ -24,8 +23,8 @@ from .run import Report, Run, is_finished
 from .sources import Split, excluded_keys, read_split
 from .start import starting_network
 from .topics import TopicBank
-from .trainer import Figures, Objective, Watcher, in_precision, measure
-from .validation import tune_threshold, validate
+from .trainer import Objective, Watcher, in_precision, measure
+from .validation import Measures, similarity, tune_threshold, validate
 
 _FIRST_STAGE = "first"
 
@@ -69,10 +68,11 @@ class DualObjective(Objective):
         with self.in_float32():
             return total_loss(views, batch.to(views.device), weights, start)
 
-    def figures(self) -> Figures:
-        figures = validate(self.network, self.splits, self._bank)
+    def figures(self) -> Measures:
+        threshold = self.network.spec.threshold or self._recipe.loss.threshold
+        figures = validate(self.network, self.splits, self._bank, threshold)
         if self._sts:
-            figures[STS_DEV] = evaluate_sts(self.network, self._sts)
+            figures[STS_DEV] = similarity(self.network, self._sts)
         return figures
 
 
@@ -81,7 +81,8 @@ def train_dualcse(recipe: Recipe, paths: Paths, output: Path, watcher: Watcher) 
     join_processes()
     objective = DualObjective(recipe, paths)
     splits, network = objective.splits, objective.network
-    rows = [row for s in splits for row in (*s.train, *s.validation)]
+    examples = [row for s in splits for row in (*s.train, *s.validation)]
+    rows = [*examples, *(row.verdicts for row in examples if row.verdicts)]
     if recipe.continues:
         first, first_paths = _first_stage(recipe, paths(recipe.continues), paths.data)
         run = Run(output, recipe, [first, *rows])

@@ -35,6 +35,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     weight_decay: Weight = 0.01
     precision: Literal["auto", "float32", "bf16"] = "auto"
     validate_every: Count | None = None
+    keep: Literal["best", "last"] | UnsetType = UNSET
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     report_to: list[str] = []
 
@@ -110,7 +111,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
         """Without sources, train on a user's file, or on a folder's train.csv and val.csv."""
         if self.sources:
             if validation:
-                raise ValueError("This recipe names its own validation rows. Drop --validation.")
+                raise ValueError("This recipe names its own validation rows. Drop `validation=`.")
             return self
         if data.is_dir():
             if validation is None and (data / "val.csv").exists():
@@ -171,20 +172,20 @@ class ClvnsRecipe(SentenceSettings, frozen=True, kw_only=True):
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-def read_recipe(kind: type[SettingsT], path: Path | None, flags: dict[str, Any]) -> SettingsT:
-    """Return the defaults, overridden by the file, overridden by the flags that are not None."""
+def read_recipe(kind: type[SettingsT], path: Path | None, given: dict[str, Any]) -> SettingsT:
+    """Return the defaults, overridden by the file, overridden by the values given but None."""
     try:
         written = msgspec.toml.decode(path.read_text(encoding="utf-8-sig")) if path else {}
-        return msgspec.convert(written | {k: v for k, v in flags.items() if v is not None}, kind)
+        return msgspec.convert(written | {k: v for k, v in given.items() if v is not None}, kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ValueError(
-            f"Bad setting in {f'{path} or ' if path else ''}the flags: {error}. "
+            f"Bad setting in {f'{path} or ' if path else ''}the options: {error}. "
             f"The settings are {', '.join(kind.__struct_fields__)}; see docs/training.md."
         ) from error
 
 
 class Paths(Struct, frozen=True):
-    """Finds a recipe's files: under `--data` after "{data}", otherwise beside the recipe."""
+    """Finds a recipe's files: under `data` after "{data}", otherwise beside the recipe."""
 
     data: Path
     recipe_folder: Path

@@ -10,7 +10,8 @@ import msgspec
 from ..model.folder import check_destination
 from .processes import join_processes
 from .recipe import Settings
-from .trainer import Figures, Objective, Watcher, fit, measure
+from .trainer import Figures, Objective, Watcher, fit, measure, values_of
+from .validation import Measures, interval_of_gain
 
 _REPORT_FILE = "training.json"
 _PARTIAL_REPORT_FILE = "training.json.partial"
@@ -25,6 +26,8 @@ class Report(msgspec.Struct, kw_only=True):
     data_hash: str
     before: Figures | None = None
     after: Figures | None = None
+    # For each figure, the 95% interval of after minus before.
+    gain: dict[str, tuple[float, float]] = {}
 
 
 def _read_report(folder: Path) -> Report:
@@ -39,6 +42,11 @@ def is_finished(folder: Path) -> bool:
     return (folder / _REPORT_FILE).is_file() and _read_report(folder).after is not None
 
 
+def begun_settings(folder: Path) -> dict[str, object] | None:
+    """Return the settings of the run that `folder` holds, if it holds one."""
+    return _read_report(folder).settings if (folder / _REPORT_FILE).is_file() else None
+
+
 class Run:
     def __init__(self, folder: Path, settings: Settings, data: Iterable[object]) -> None:
         digest = hashlib.sha256()
@@ -46,6 +54,7 @@ class Run:
             digest.update(repr(item).encode())
         as_stored = msgspec.json.decode(msgspec.json.encode(settings))
         self.folder = folder
+        self._before: Measures = {}
         self.checkpoints = folder / _CHECKPOINTS
         self.report = Report(settings=as_stored, data_hash=digest.hexdigest()[:16])
         if (folder / _REPORT_FILE).is_file():
@@ -57,7 +66,8 @@ class Run:
         stored = _read_report(self.folder)
         if stored.after is not None:
             raise FileExistsError(f"{self.folder} holds a trained model. Name a new folder.")
-        changed = [k for k, v in self.report.settings.items() if stored.settings.get(k) != v]
+        ours = self.report.settings
+        changed = [k for k in ours | stored.settings if stored.settings.get(k) != ours.get(k)]
         changed += ["data"] if stored.data_hash != self.report.data_hash else []
         if changed:
             raise ValueError(
@@ -75,15 +85,19 @@ class Run:
 
     def train(self, objective: Objective, settings: Settings, watcher: Watcher) -> bool:
         """Train to the end, and say whether this is the process that saves the result."""
+        # A resumed run needs these again: the report keeps no figure of a single row.
+        self._before = measure(objective, settings)
         if self.report.before is None:
-            self.report.before = measure(objective, settings)
+            self.report.before = values_of(self._before)
         self.claim()
-        fit(objective, settings, self.checkpoints, watcher, keep_best=bool(self.report.before))
+        keep_best = bool(self._before) and settings.keep != "last"
+        fit(objective, settings, self.checkpoints, watcher, keep_best=keep_best)
         join_processes().wait_for_everyone()
         return bool(join_processes().is_main_process)
 
-    def finish(self, after: Figures) -> Report:
-        self.report.after = after
+    def finish(self, after: Measures) -> Report:
+        self.report.after = values_of(after)
+        self.report.gain = {k: interval_of_gain(was, after[k]) for k, was in self._before.items()}
         self._write()
         shutil.rmtree(self.checkpoints, ignore_errors=True)
         return self.report

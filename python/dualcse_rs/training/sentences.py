@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..datasets.benchmarks import STS_DEV, read_sts
-from ..evaluation.sts import evaluate_sts
 from ..model.encoders import embed
 from ..model.packing import PackedTexts
 from .neutral import neutral_embeddings
@@ -22,7 +21,8 @@ from .run import Report, Run
 from .sentence_losses import aux_loss, rank_loss, simcse_loss
 from .sources import read_examples
 from .start import starting_network
-from .trainer import Figures, Objective, Watcher, measure
+from .trainer import Objective, Watcher, measure
+from .validation import Measures, similarity
 
 # A sentence alone; or an anchor, its entailment and perhaps its contradiction.
 Item = tuple[str, ...]
@@ -68,8 +68,8 @@ class SentenceObjective(Objective):
     def pooled(self, pack: PackedTexts) -> Tensor:
         return embed(self.encoder.backbone, self.network.spec.pooling, pack)
 
-    def figures(self) -> Figures:
-        return {STS_DEV: evaluate_sts(self.network, self._sts)} if self._sts else {}
+    def figures(self) -> Measures:
+        return {STS_DEV: similarity(self.network, self._sts)} if self._sts else {}
 
 
 class SimcseObjective(SentenceObjective):

@@ -3,12 +3,14 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..datasets.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_snli, read_sts
-from ..datasets.inli import InliRow, read_inli
+from ..datasets.inli import ColumnsError, InliRow, read_inli
 from ..datasets.named_rows import read_named_rows
+from ..files.labels import read_labels
+from ..text.cleaning import clean
 from .recipe import Paths, Source
 
 _MOST_HELD_OUT = 2000
@@ -20,9 +22,15 @@ class Example(InliRow):
 
     is_labelled: bool = False
     labelled_implied: bool = False
+    # Statements, each with the chance that the text states or implies it. Stored runs know their
+    # rows by a hash of the repr, so a new field stays out of that.
+    verdicts: tuple[tuple[str, float], ...] = field(default=(), repr=False)
+
+    def statements(self) -> list[str]:
+        return [*self.hypotheses().values(), *dict(self.verdicts)]
 
     def texts(self) -> list[str]:
-        return [self.premise, *self.hypotheses().values()]
+        return [self.premise, *self.statements()]
 
     @property
     def implies(self) -> bool:
@@ -31,7 +39,7 @@ class Example(InliRow):
 
     @property
     def is_bare(self) -> bool:
-        return not (self.is_labelled or self.hypotheses())
+        return not (self.is_labelled or self.statements())
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,12 @@ def read_split(source: Source, paths: Paths, excluded: frozenset[str]) -> Split:
             f"{', '.join(source.files)} leaves {len(split.train)} rows to train on. "
             "Give more rows: a few hundred is a good start."
         )
+    answers = {chance >= 0.5 for row in rows for _, chance in row.verdicts}
+    if len(answers) == 1:
+        raise ValueError(
+            f"In {', '.join(source.files)}, no label is a {'no' if True in answers else 'yes'}. "
+            "A model learns from both, so label more texts."
+        )
     return split
 
 
@@ -117,11 +131,23 @@ def _without(rows: list[Example], excluded: frozenset[str]) -> Iterator[Example]
 def read_examples(kind: str, path: Path) -> list[Example]:
     if kind == "texts":
         return [Example(row.required("text")) for row in read_named_rows(path, expect=["text"])]
-    if kind == "snli":
-        rows = read_snli(path)
-    else:
-        rows = read_figqa(path) if kind == "figqa" else read_inli(path)
+    try:
+        rows = {"snli": read_snli, "figqa": read_figqa, "rows": read_inli}[kind](path)
+    except ColumnsError as not_pairs:
+        try:
+            return _read_verdicts(path)
+        except ValueError as error:
+            raise ValueError(f"{not_pairs}\nNor can it be read as labels: {error}") from error
     return [Example(**vars(row)) for row in rows]
+
+
+def _read_verdicts(path: Path) -> list[Example]:
+    """Make a row of each labelled text, cleaned as for a search. A person overrides a model."""
+    by_text: dict[str, dict[str, float]] = {}
+    for label in sorted(read_labels(path, with_models=True), key=lambda label: not label.model):
+        if text := clean(label.text):
+            by_text.setdefault(text, {})[label.statement] = float(bool(label.holds))
+    return [Example(text, verdicts=tuple(found.items())) for text, found in by_text.items()]
 
 
 def _labelled(rows: list[Example], path: Path) -> list[Example]:

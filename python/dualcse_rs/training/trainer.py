@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ..model.network import Network
 from .freezing import FreezeLayers
 from .recipe import Settings
+from .validation import Measures
 
 Figures = dict[str, float]
 
@@ -48,7 +49,7 @@ class Objective(nn.Module):
     def loss(self, step: int) -> Tensor:
         raise NotImplementedError
 
-    def figures(self) -> Figures:
+    def figures(self) -> Measures:
         """Higher is better. The checkpoint with the best mean is kept; with none, the last."""
         raise NotImplementedError
 
@@ -85,9 +86,13 @@ def in_precision(network: Network, settings: Settings) -> AbstractContextManager
     return torch.autocast(network.device.type, torch.bfloat16, enabled=uses_bf16(settings))
 
 
-def measure(objective: Objective, settings: Settings) -> Figures:
+def measure(objective: Objective, settings: Settings) -> Measures:
     with in_precision(objective.network, settings):
         return objective.figures()
+
+
+def values_of(measures: Measures) -> Figures:
+    return {name: measured.figure.value for name, measured in measures.items()}
 
 
 def fit(
@@ -136,6 +141,7 @@ def fit(
     )
     trainer.objective, trainer.settings = objective, settings
     trainer.remove_callback(transformers.PrinterCallback)
+    watcher.note(f"Training for {steps:,} steps, at a rate of {settings.learning_rate:g}.")
     checkpoint = _last_whole_checkpoint(folder)
     if checkpoint:
         watcher.note(f"Resuming from {checkpoint}.")
@@ -147,7 +153,7 @@ class _Trainer(transformers.Trainer):
     settings: Settings
 
     def evaluate(self, *_args: Any, **_kwargs: Any) -> Figures:
-        figures = measure(self.objective, self.settings)
+        figures = values_of(measure(self.objective, self.settings))
         if figures:
             figures["mean"] = sum(figures.values()) / len(figures)
         figures |= self.objective.diagnostics
