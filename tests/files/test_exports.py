@@ -45,6 +45,13 @@ def test_surveymonkey(tmp_path, name, order):
     assert column(file, "What did you use? - Gym") == [None, "Gym", "Gym"]
 
 
+def test_a_survey_tells_which_answers_are_open(tmp_path):
+    scale = ["Neither agree nor disagree", "I strongly agree", "I do not know"]
+    rows = [["Was it clean?", "Why?"], ["Response", "Open-Ended Response"]]
+    file = opened(tmp_path / "a.csv", as_csv([*rows, *zip(scale, TEXTS, strict=True)]))
+    assert texts(file) == TEXTS
+
+
 def test_rows_that_resemble_a_surveys_header_stay_rows(tmp_path):
     rows = [["kind", "text"], *(["Open-Ended Response", text] for text in TEXTS)]
     assert texts(opened(tmp_path / "a.csv", as_csv(rows))) == TEXTS

@@ -142,6 +142,7 @@ class Header:
         """Add what this header says about the columns to what is known of its source."""
         found.aliases |= self.found.aliases
         found.repeats |= self.found.repeats
+        found.open_ended |= self.found.open_ended
         found.is_survey |= self.found.is_survey
 
 
@@ -163,6 +164,12 @@ def find_header(
         if names := _qualtrics(first, second, has_import_ids) or _monkey(first, second, below):
             header = Header(names, used[at + 1 + has_import_ids] + 1)
             header.found.is_survey = True
+            marks = enumerate(below[0] if has_import_ids else second)
+            header.found.open_ended = {
+                header.name(n)
+                for n, mark in marks
+                if "_TEXT" in mark or mark.lower() == _OPEN_ENDED
+            }
             codes = Header(first)
             for other in (plain, codes):
                 for n in header.names.keys() & (other.names if other is codes else header.names):
@@ -262,7 +269,9 @@ def likely_text_columns(sample: Sample) -> list[str]:
     )
 
 
-def choose_text_column(sample: Sample, repeats: Mapping[str, str], file: str) -> str:
+def choose_text_column(
+    sample: Sample, repeats: Mapping[str, str], file: str, open_ended: Collection[str] = ()
+) -> str:
     """Return the one column that is sensible as the text."""
     sample = {name: cells for name, cells in sample.items() if name not in repeats}
     free = {name: cells for name, cells in sample.items() if not _holds_choices(name, cells)}
@@ -285,6 +294,7 @@ def choose_text_column(sample: Sample, repeats: Mapping[str, str], file: str) ->
         )
         choices = wordy or (former if is_sensible else list(sample))
 
+    choices = [name for name in choices if name in open_ended and sample[name]] or choices
     repeated, is_jira = set(repeats.values()), bool(match_names("Issue key", sample))
     has_questions = any("?" in name or len(name) > 40 for name in choices)
     preferences: list[Callable[[str], bool]] = [

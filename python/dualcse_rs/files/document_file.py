@@ -207,7 +207,9 @@ class DocumentFile:
             wanted += [name] if is_whole else map(str.strip, name.split(","))
         chosen = [columns.find_column(name, sample, found.aliases, self.name) for name in wanted]
         if not chosen:
-            chosen = [columns.choose_text_column(sample, found.repeats, self.name)]
+            chosen = [
+                columns.choose_text_column(sample, found.repeats, self.name, found.open_ended)
+            ]
             if columns.reads_as_text(chosen[0]) and not (found.is_survey or self._keeps_empty):
                 warnings.warn(
                     f"Took {chosen[0]!r} for the header of {self.name}. If the file has none, add "

@@ -49,6 +49,8 @@ class Findings:
     # The rows as version 0.1 read them, if that may differ: its indexes hold their hashes.
     former_rows: Callable[[], Iterator[Row]] | None = None
     is_survey: bool = False
+    # The columns that a survey marks as answered in words.
+    open_ended: set[str] = field(default_factory=set)
     has_members: bool = False
 
 
