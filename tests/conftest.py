@@ -42,3 +42,34 @@ def dualcse(monkeypatch, capsys, tmp_path):
         return SimpleNamespace(out=out, err=err, records=records)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def on_ray(tmp_path_factory):
+    """The adapter, on a cluster of two workers that talks only to the loopback address."""
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray asks the clouds' metadata services where it runs, statistics or not.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("ORT_DISABLE_TELEMETRY", "1")
+        patch.setenv("RAY_worker_niceness", "0")  # On a busy machine, nice workers barely run.
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On Linux too, this means loopback.
+        ray = pytest.importorskip("ray")  # It reads those variables on import.
+
+        from dualcse_rs.integrations import ray as adapter
+
+        assert ray.util.get_node_ip_address() == "127.0.0.1"
+        with pytest.raises(ValueError, match=r"ray\.init"):
+            adapter.ShardedIndex.open(home)
+        ray.init(
+            "local",
+            num_cpus=2,
+            num_gpus=0,
+            resources={"TPU": 0},
+            include_dashboard=False,
+            object_store_memory=100 << 20,
+        )
+        yield adapter
+        ray.shutdown()
