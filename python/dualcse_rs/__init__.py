@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .analysis.collection import open as open
     from .analysis.index import Index
     from .analysis.searching import Results
-    from .analysis.tags import Count, Tags
+    from .analysis.tags import Count, Counts, Tagged, Tags
     from .analysis.themes import Theme
     from .arrays.embeddings import DualEmbeddings
     from .arrays.prepared import PreparedCorpus
@@ -28,6 +28,7 @@ __all__ = [
     "Changes",
     "Collection",
     "Count",
+    "Counts",
     "Document",
     "DualEmbeddings",
     "Hits",
@@ -36,6 +37,7 @@ __all__ = [
     "PreparedCorpus",
     "Result",
     "Results",
+    "Tagged",
     "Tags",
     "Theme",
     "__version__",
@@ -56,7 +58,7 @@ _HOMES = {
     "analysis.collection": ("Collection", "open"),
     "analysis.index": ("Index",),
     "analysis.searching": ("Results",),
-    "analysis.tags": ("Count", "Tags"),
+    "analysis.tags": ("Count", "Counts", "Tagged", "Tags"),
     "analysis.themes": ("Theme",),
     "arrays.embeddings": ("DualEmbeddings",),
     "arrays.prepared": ("PreparedCorpus",),

@@ -130,6 +130,7 @@ def test_shards_give_exactly_the_results_of_one_index(on_ray, sharded, single):
             {"where": {"stars": {"gte": 4}}},
             {"where": {"Late": "kept"}},
             {"k": None, "min_score": 0.95},
+            {"k": 3, "unique": True, "contains": "soup"},
         ):
             for query in (QUERIES, REPEATED, vectors, vectors.explicit[1], []):
                 assert index.search(query, **options) == single.search(query, **options), options
@@ -140,6 +141,21 @@ def test_shards_give_exactly_the_results_of_one_index(on_ray, sharded, single):
             index.search(REPEATED, where={"colour": "red"})
     with pytest.raises(ValueError, match="closed"):
         index.search(REPEATED)
+
+
+def test_shards_are_tagged_as_one_index_is(on_ray, sharded, single):
+    narrowed = {"where": {"stars": {"ne": 3}}}
+    with on_ray.ShardedIndex.open(sharded) as index, dc.open(single) as whole:
+        assert index.search(REPEATED, rank="blended") == whole.search(REPEATED, rank="blended")
+        spread, together = both = [source.tag(QUERIES, **narrowed) for source in (index, whole)]
+        asked = together.ask(REPEATED, 4)
+        assert spread.ask(REPEATED, 4) == asked
+        for tags in both:
+            tags.label(REPEATED, dict(zip(asked, (True, False, True, False), strict=True)))
+        assert spread.ids == together.ids
+        assert spread.scores.tolist() == together.scores.tolist()
+        assert spread.counts("stars") == together.counts("stars")
+        assert index.themes(3, **narrowed) == whole.themes(3, **narrowed)
 
 
 def test_shards_are_never_mixed_or_searched_in_part(on_ray, sharded, source, tmp_path):

@@ -7,28 +7,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.checks import as_count
+from ..arrays.checks import as_count, check_choice
 from ..arrays.embeddings import DualEmbeddings
 from ..arrays.search import QueryView, View
 from ..files.document import Document, check_text
 from ..files.document_file import DocumentFile, ReadOptions, open_documents
+from ..files.labels import FilePath, read_labels
 from ..model import Model, load
 from ..retrieval.filters import Contains, Where, parse_filter
-from ..retrieval.ranking import Rank, Request
+from ..retrieval.ranking import Rank, Request, Result
 from ..retrieval.selection import Selection
 from ..storage.database import FILE_NAME
 from ..storage.store import Store, as_folder
 from . import building, searching
-from .arguments import as_list
+from .arguments import as_ids, as_list
 from .building import Progress
 from .display import counted
 from .index import Index
-from .scoring import Scores, score_labels
+from .scoring import Scores, by_each_view, score_labels
 from .searching import Destination, Results, ResultsByQuery
 from .spool import Spool
 
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from .tags import Tags
     from .themes import Themes
 
-FilePath = str | os.PathLike[str]
 ModelLike = Model | FilePath | None
 
 
@@ -150,6 +150,11 @@ class Collection:
         """The names of the metadata's fields."""
         return self._source.fields()
 
+    def field_kinds(self) -> dict[str, list[str]]:
+        """Return the kinds of value in each field: number, date, boolean, text or other."""
+        with self._source.table() as table:
+            return table.fields.kinds()
+
     def count(self, *, where: Where | None = None, contains: Contains | None = None) -> int:
         """Count the documents that pass a filter. Nothing is encoded."""
         if parse_filter(where, contains):
@@ -191,6 +196,29 @@ class Collection:
         """Search as `Index.search` does. `report` names an HTML file to write as well."""
         request = Request(k, view, query_view, min_score, unique, rank)
         return searching.search(self._source, query, request, parse_filter(where, contains), report)
+
+    def explain(
+        self, query: str, ids: Sequence[str], *, query_view: QueryView = "explicit"
+    ) -> list[tuple[Result, Result] | None]:
+        """Return each document's best match by what it says, and by what it means.
+
+        An unknown id gives None.
+        """
+        check_choice(query_view, "query_view", get_args(QueryView))
+        listed = as_ids(ids)
+        queries = searching.as_queries(check_text(query, "The query"), self._source).vectors
+        with self._source.select(parse_filter()) as selection:
+            with self._source.table() as table:
+                found = table.by_ids(listed)
+            keys = np.unique([stored.key for stored in found.values()]).astype(np.int64)
+            source = self._source
+            parts = source.parts(keys) if isinstance(source, Spool) else selection.all_parts()
+            pairs = by_each_view(parts, keys, getattr(queries, query_view))
+        results = {
+            name: (pairs[key][0].result(document), pairs[key][1].result(document))
+            for name, (key, _, document) in found.items()
+        }
+        return list(map(results.get, listed))
 
     def most_implicit(
         self,
@@ -326,6 +354,11 @@ def as_statements(statements: str | Sequence[str], *, is_optional: bool = False)
         if count > 1:
             raise ValueError(f"The statement {statement!r} is given twice. Keep one.")
     return listed
+
+
+def labelled_statements(path: FilePath) -> list[str]:
+    """Return the statements that a file has labels for."""
+    return list(dict.fromkeys(label.statement for label in read_labels(path, with_models=True)))
 
 
 def _warn_of_skipped(file: DocumentFile) -> None:

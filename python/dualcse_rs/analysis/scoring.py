@@ -5,7 +5,8 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ from ..files.document import Document, in_batches
 from ..files.document_file import ReadOptions
 from ..files.labels import read_labels
 from ..model import Model
-from ..retrieval.passages import Part, Passages, encode_passages
-from ..retrieval.ranking import LOWEST, MostImplicit, Result, best_rows, matches_at
+from ..retrieval.passages import Keys, Part, Passages, encode_passages
+from ..retrieval.ranking import LOWEST, Match, MostImplicit, Result, best_rows, matches_at
 from ..retrieval.selection import Selection
 from . import report
 from .tables import Rows, Tabular, with_metadata
@@ -207,6 +208,24 @@ def weigh(passages: Passages, statements: Floats) -> tuple[NDArray[np.intp], NDA
     scores[..., passages.blank] = LOWEST
     rows = np.array([[best_rows(passages, line) for line in view] for view in scores])
     return rows, np.take_along_axis(scores, rows, axis=2).astype(np.float64)
+
+
+def by_each_view(
+    parts: Iterable[Part], keys: Keys, query: Floats
+) -> dict[int, tuple[Match, Match]]:
+    """Return the best explicit and the best implicit match of some documents, by rising key."""
+    pairs = {}
+    for passages, _ in parts:
+        runs = zip(*np.searchsorted(passages.documents, [keys, keys + 1]), strict=True)
+        if rows := [row for start, end in runs for row in range(start, end)]:
+            taken = passages.take(np.array(rows))
+            best, scores = (found[:, 0].tolist() for found in weigh(taken, query))
+            views = (repeat(view) for view in ("explicit", "implicit"))
+            explicit, implicit = map(partial(matches_at, taken), scores, views, best)
+            pairs |= {
+                says.key: (says, means) for says, means in zip(explicit, implicit, strict=True)
+            }
+    return pairs
 
 
 def score_labels(

@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,11 +19,13 @@ from ..model import Model
 from ..retrieval.filters import Filter, parse_filter
 from ..retrieval.ranking import Request, Result
 from ..storage.store import Changes, holds_index
-from . import building, searching
+from . import building, searching, tags
 from .building import Encoded, Encoder, Progress, Workers
-from .collection import Collection
+from .collection import Collection, as_statements
 from .index import Index
 from .searching import Queries
+from .themes import Themes
+from .themes import themes as find_themes
 
 FORMAT_VERSION = 1
 _PREFIX = "shard-"
@@ -50,6 +53,7 @@ class Shard:
     def __init__(self, folder: str, number: int) -> None:
         self._path = Path(folder, f"{_PREFIX}{number}")
         self._opened: Index | None = None
+        self._tagging: tuple[str, tags.Shard] | None = None
 
     @property
     def _index(self) -> Index:
@@ -111,6 +115,12 @@ class Shard:
     def search(self, queries: Queries, request: Request, wanted: Filter) -> list[list[Result]]:
         with self._index._store.select(wanted) as selection:
             return searching.find(selection, queries, request)
+
+    def for_tags(self, wanted: Filter, method: str, *arguments: object) -> Any:
+        if self._tagging is None or self._tagging[0] != repr(wanted):
+            with self._index._store.select(wanted) as selection:
+                self._tagging = repr(wanted), tags.Shard(selection)
+        return getattr(self._tagging[1], method)(*arguments)
 
     def close(self) -> None:
         if self._opened is not None:
@@ -181,7 +191,43 @@ def search(
     """Return what `Index.search` would for one index of the whole file."""
     request, wanted = Request(k, **options), parse_filter(where, contains)
     queries: Queries = shards.one(0, "queries", query)
-    found = zip(*shards.each("search", queries, request, wanted), strict=True)
-    merged = (heapq.merge(*parts, key=lambda result: -result.score) for parts in found)
-    listed = map(searching.distinct if request.unique else list, merged)
-    return queries.answer((results[:k] for results in listed), request)
+
+    def find(asked: Request) -> list[list[Result]]:
+        if asked.rank == "blended":
+            return tags.rank_blended(corpus(), queries.texts, asked)
+        found = zip(*shards.each("search", queries, asked, wanted), strict=True)
+        merged = (heapq.merge(*parts, key=lambda result: -result.score) for parts in found)
+        return [list(islice(results, asked.k)) for results in merged]
+
+    corpus = cache(lambda: tags.Corpus(_Narrowed(shards, wanted)))
+    found = searching.find_unique(find, request) if request.unique else find(request)
+    return queries.answer(found, request)
+
+
+def tag(
+    shards: Transport, statements: Any, *, where: Any, contains: Any, **options: Any
+) -> tags.Tags:
+    """Return what `Collection.tag` would for one index of the whole file."""
+    listed = as_statements(statements, is_optional=options["taught"] is not None)
+    return tags.tag(
+        tags.Corpus(_Narrowed(shards, parse_filter(where, contains))), listed, **options
+    )
+
+
+def themes(shards: Transport, limit: int, *, without: Any, where: Any, contains: Any) -> Themes:
+    """Return what `Collection.themes` would for one index of the whole file."""
+    corpus = tags.Corpus(_Narrowed(shards, parse_filter(where, contains)))
+    return find_themes(corpus, limit, without=without)
+
+
+class _Narrowed:
+    """Carries tagging's calls. Each names the filter, so a restarted shard can answer it."""
+
+    def __init__(self, shards: Transport, wanted: Filter) -> None:
+        self._shards, self._wanted = shards, wanted
+
+    def one(self, shard: int, method: str, *arguments: object) -> Any:
+        return self._shards.one(shard, "for_tags", self._wanted, method, *arguments)
+
+    def each(self, method: str, *arguments: object) -> list[Any]:
+        return self._shards.each("for_tags", self._wanted, method, *arguments)

@@ -44,6 +44,7 @@ class Spool:
         self.name, self._streams = file.name, streams
         self._lock, self._encoding = threading.RLock(), threading.Lock()
         self._connection = sqlite3.connect("", check_same_thread=False)
+        self._is_closed = False
         self._kept: Passages | None = None
         self._selections: dict[str, Selection] = {}
         self._is_kept = np.zeros(len(file), np.bool_)
@@ -51,7 +52,7 @@ class Spool:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
-            self._kept, self._selections = None, {}
+            self._is_closed, self._kept, self._selections = True, None, {}
 
     @cached_property
     def model(self) -> Model:
@@ -89,10 +90,10 @@ class Spool:
     @contextmanager
     def table(self) -> Iterator[Documents]:
         with self._lock:
+            if self._is_closed:
+                raise ValueError("The collection is closed. Open it again.")
             try:
                 yield self._documents
-            except sqlite3.ProgrammingError:
-                raise ValueError("The collection is closed. Open it again.") from None
             except sqlite3.OperationalError as error:
                 raise _no_space(error) from error
 

@@ -18,6 +18,7 @@ from . import (
     index,
     score,
     search,
+    serve,
     tag,
     themes,
     train,
@@ -36,6 +37,7 @@ app = typer.Typer(
 app.command()(search.search)
 app.command()(themes.themes)
 app.command(cls=tag.Command)(tag.tag)
+app.command()(serve.serve)
 app.command()(score.score)
 app.command()(embed.embed)
 app.command()(export.export)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import ray
 from numpy.typing import ArrayLike
 
-from ... import Changes, DualEmbeddings, Index
+from ... import Changes, DualEmbeddings, Index, Tags, Theme
 from ... import open as open_collection
 from ...analysis import shards as sharding
 from . import _placement
@@ -149,10 +149,40 @@ class ShardedIndex:
         contains: str | Sequence[str] | None = None,
         min_score: float | None = None,
         unique: bool = False,
+        rank: Literal["cosine", "blended"] = "cosine",
     ) -> Any:
         """Return what `Index.search` would for one index of the whole file."""
-        options = {"view": view, "query_view": query_view, "min_score": min_score, "unique": unique}
-        return sharding.search(self._shards, query, k, where=where, contains=contains, **options)
+        options = {"view": view, "query_view": query_view, "min_score": min_score}
+        narrowed = {"where": where, "contains": contains}
+        return sharding.search(
+            self._shards, query, k, unique=unique, rank=rank, **narrowed, **options
+        )
+
+    def tag(
+        self,
+        statements: str | Sequence[str] = (),
+        *,
+        labels: Any = None,
+        judge: bool | str | os.PathLike[str] = False,
+        taught: str | os.PathLike[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        contains: str | Sequence[str] | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Tags:
+        """Return what `Collection.tag` would. Its files, and the judge, are on this machine."""
+        options = {"labels": labels, "judge": judge, "taught": taught, "progress": progress}
+        return sharding.tag(self._shards, statements, where=where, contains=contains, **options)
+
+    def themes(
+        self,
+        limit: int = 30,
+        *,
+        without: Tags | str | Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        contains: str | Sequence[str] | None = None,
+    ) -> list[Theme]:
+        """Return what `Collection.themes` would."""
+        return sharding.themes(self._shards, limit, without=without, where=where, contains=contains)
 
 
 def _check_present(folder: str, found: set[int], shards: int) -> None:
