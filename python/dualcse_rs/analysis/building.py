@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 import warnings
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,21 +89,10 @@ def update(
 ) -> Changes:
     """Upsert a batch at a time, so that a killed run resumes."""
     changes, notices = Changes(), None
-    waiting: list[list[Document]] = []
-
-    def jobs() -> Iterator[list[str]]:
-        for batch in in_batches(documents):
-            waiting.append(batch)
-            yield store.unseen_texts(batch) if workers else []
-
-    ready = (
-        workers(Encoder(store.cleaning), store.model, jobs()) if workers else (None for _ in jobs())
-    )
     with scratch_database() as seen:
         seen.execute("CREATE TABLE seen (id PRIMARY KEY) WITHOUT ROWID")
-        for encoded in ready:
-            batch = waiting.pop(0)
-            changes += write(store, batch, encoded)
+        for batch, written in _written(store, in_batches(documents), workers):
+            changes += written
             if changes.encoded:  # Until then, the model need not even be loaded.
                 notices = notices or Notices(store.model, store.cleaning)
                 notices.add(new.text for new in batch)
@@ -117,6 +107,35 @@ def update(
         query = "SELECT 1 FROM seen WHERE id = ?"
         gone = [name for name in store.ids() if not seen.execute(query, (name,)).fetchone()]
     return PrunedChanges(**vars(changes), deleted=delete(store, gone))
+
+
+def _written(
+    store: Store, batches: Iterable[list[Document]], workers: Workers | None
+) -> Iterator[tuple[list[Document], Changes]]:
+    """Commit each batch in another thread while the next is encoded."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    waiting: deque[list[Document]] = deque()
+    encoder = Encoder(store.cleaning)
+
+    def jobs() -> Iterator[list[str]]:
+        before: set[str] = set()  # These may not be committed yet, and will be in time.
+        for batch in batches:
+            waiting.append(batch)
+            unseen = [text for text in store.unseen_texts(batch) if text not in before]
+            before = set(unseen)
+            yield unseen
+
+    here = (encoder(store.model, texts) if texts else {} for texts in jobs())
+    last: tuple[list[Document], Future[Changes]] | None = None
+    with ThreadPoolExecutor(1) as writer:
+        for encoded in workers(encoder, store.model, jobs()) if workers else here:
+            if last:
+                yield last[0], last[1].result()
+            batch = waiting.popleft()
+            last = batch, writer.submit(write, store, batch, encoded)
+        if last:
+            yield last[0], last[1].result()
 
 
 def delete(store: Store, ids: Sequence[str]) -> int:

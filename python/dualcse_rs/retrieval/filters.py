@@ -7,6 +7,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta, timezone
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,6 +118,7 @@ _SCHEMA = (
 )
 _ALIASES = "CREATE TABLE IF NOT EXISTS aliases (alias TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID"
 _LONGEST_STORED_TEXT = 64
+_ROWS_AT_ONCE = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
 _DAY = timedelta(days=1) // _MICROSECOND
@@ -179,14 +182,22 @@ class Fields:
     ) -> None:
         keys: dict[tuple[str, str], int] = {}
         counts: Counter[int] = Counter()
-        for document, metadata in documents:
-            rows = set()
-            for field, value in _stored_values(metadata):
-                if field not in keys:
-                    keys[field] = self.declare(*field)
-                rows.add((keys[field], value, document))
-            counts.update({key for key, _, _ in rows})
-            self._connection.executemany(statement, rows)
+
+        def rows() -> Iterator[tuple[int, Stored, int]]:
+            for document, metadata in documents:
+                for name, given in flatten(metadata):
+                    items = given if isinstance(given, list) else (given,)
+                    kinds = set()
+                    for kind, value in {_classify(item) for item in items if item is not None}:
+                        key = keys.get((name, kind)) or self.declare(name, kind)
+                        keys[name, kind] = key
+                        counts[key] += kind not in kinds
+                        kinds.add(kind)
+                        yield key, value, document
+
+        pending = rows()
+        while some := list(islice(pending, _ROWS_AT_ONCE)):
+            self._connection.executemany(statement, some)
         self._connection.executemany(
             "UPDATE fields SET documents = documents + ? WHERE key = ?",
             [(step * count, key) for key, count in counts.items()],
@@ -276,26 +287,27 @@ class Fields:
         )
 
 
-def _stored_values(metadata: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], Stored]]:
-    for name, value in flatten(metadata):
-        for item in value if isinstance(value, list) else [value]:
-            if item is not None:
-                kind, stored = _classify(item)
-                yield (name, kind), stored
-
-
 def _classify(value: object) -> tuple[str, Stored]:
+    if isinstance(value, str):
+        return (
+            _classify_short(value) if len(value) <= _LONGEST_STORED_TEXT else _classify_text(value)
+        )
     if isinstance(value, bool):
         return "boolean", int(value)
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
         return "number", value
-    if not isinstance(value, str | int):
-        return "other", 0
-    text = str(value)  # An integer too large for SQLite is matched by its digits.
+    # An integer too large for SQLite is matched by its digits.
+    return _classify_text(str(value)) if isinstance(value, int) else ("other", 0)
+
+
+def _classify_text(text: str) -> tuple[str, Stored]:
     moment = parse_iso(text)
     if moment is not None:
         return "date", _microseconds(moment)
     return "text", _stored_text(text)
+
+
+_classify_short = lru_cache(4096)(_classify_text)  # Categories and days repeat.
 
 
 def _stored_text(text: str) -> Stored:
