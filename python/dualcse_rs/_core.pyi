@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 __all__ = [
     "CODES_VERSION",
+    "SLICE",
     "VERSION",
     "Linear",
     "Transformer",
@@ -23,6 +24,7 @@ __all__ = [
 ]
 
 CODES_VERSION: int
+SLICE: int
 VERSION: str
 
 def get_num_threads() -> int: ...
@@ -71,9 +73,8 @@ class Linear:
         name: str,
         codes: NDArray[np.int8],
         bias: NDArray[np.float32],
-        scale: NDArray[np.float32],
-        input_scale: NDArray[np.float32],
-        input_shift: NDArray[np.float32],
+        scales: tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]],
+        outliers: tuple[NDArray[np.uint32], NDArray[np.float32]],
     ) -> Linear: ...
 
 @final

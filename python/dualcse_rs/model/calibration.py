@@ -1,8 +1,8 @@
 """Rounds float32 weights to bytes, guided by what a layer reads on a few texts."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .. import _core
 from .weights import Floats
 
 # Model-written. Large activations sit in fixed channels, which a few varied texts reveal.
@@ -34,19 +34,43 @@ CHECKING_TEXTS = (
 )
 
 
-def quantized(
-    weight: Floats, bias: Floats, inputs: Floats
-) -> tuple[NDArray[np.int8], Floats, Floats, Floats, Floats]:
-    """Return a layer's codes, bias, scale, input scale and input shift. `weight` is overwritten.
+# A channel is an outlier if its inputs' range times its weights' is this many times the usual.
+_OUTLIER = 8
+_CHANNELS_PER_OUTLIER = 96
 
-    `inputs` has a row for each channel. Its mean goes into the bias, where it is not rounded. As in
-    SmoothQuant, the weights take over a part of the range of the channels that swing most.
+
+def quantized(name: str, weight: Floats, bias: Floats, inputs: Floats) -> _core.Linear:
+    """Pack a layer in int8, given some `inputs` with a row for each channel. Overwrites `weight`.
+
+    Three things keep the rounding small. Each channel's usual value goes into the bias. The few
+    channels that are far larger than the rest stay in float32, as in LLM.int8(). The others share
+    their range evenly between inputs and weights, as in SmoothQuant.
     """
-    mean = inputs.mean(1)
-    bias = bias + (weight * mean).sum(1)
-    swing = np.abs(inputs - mean[:, None]).max(1)
-    input_scale = 1 / np.sqrt(np.maximum(swing / max(np.median(swing), 1e-6), 1))
+    centre = np.median(inputs, 1)
+    swings = inputs - centre[:, None]
+    reach = _relative(np.abs(swings).max(1)).clip(1) * _relative(np.abs(weight).max(0)).clip(1)
+    worst = np.argsort(-reach, kind="stable")[: len(reach) // _CHANNELS_PER_OUTLIER]
+    outliers = np.sort(worst[reach[worst] > _OUTLIER]).astype(np.uint32)
+    outlier_weights = np.ascontiguousarray(weight[:, outliers].T)
+    weight_sizes = _relative(np.sqrt(np.square(weight).mean(0))).clip(0.25)
+    weight[:, outliers] = swings[outliers] = 0
+    bias = bias + (weight * centre).sum(1)
+
+    # A token with huge values counts as a usual one.
+    swings /= _relative(np.sqrt(np.square(swings).sum(0))).clip(1)
+    input_scale = np.sqrt(weight_sizes / _relative(np.sqrt(np.square(swings).mean(1))).clip(1))
     weight /= input_scale
-    scale = np.maximum(np.abs(weight).max(1), 1e-12) / 127
-    weight /= scale[:, None]
-    return np.rint(weight).astype(np.int8), bias, scale, input_scale, -mean * input_scale
+    input_scale[outliers] = 0
+    scales = []
+    for start in range(0, weight.shape[1], _core.SLICE):
+        part = weight[:, start : start + _core.SLICE]
+        scales.append(np.maximum(np.abs(part).max(1), 1e-12) / 127)
+        part /= scales[-1][:, None]
+    codes = np.rint(weight, out=weight).astype(np.int8)
+    evening = np.stack(scales), input_scale, -centre * input_scale
+    return _core.Linear.int8(name, codes, bias, evening, (outliers, outlier_weights))
+
+
+def _relative(sizes: Floats) -> Floats:
+    relative: Floats = sizes / np.maximum(np.median(sizes), np.float32(1e-6))
+    return relative

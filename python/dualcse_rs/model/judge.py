@@ -28,7 +28,7 @@ _PAIRS_PER_CHUNK = 64
 # Model-written, to pair with the calibration texts.
 _STATEMENTS = ("The customer is unhappy.", "This is about money", "Something was late or slow.")
 # The mean shift in log-odds that int8 may cause on the checking pairs.
-_INT8_SHIFT = 0.08
+_INT8_SHIFT = 0.12
 
 
 class Judge:

@@ -179,11 +179,12 @@ class Source:
             if (evening != evening[0]).any():
                 raise damaged(self.weights.path, f"{' and '.join(names)} differ in input_scale")
             scales = joined("scale", outputs), evening[0], np.zeros(width, np.float32)
-            return _core.Linear.int8(names[0], np.hstack(codes).T, bias, *scales)
+            no_outliers = np.empty(0, np.uint32), np.empty(0, np.float32)
+            return _core.Linear.int8(names[0], np.hstack(codes).T, bias, scales, no_outliers)
         weight = joined("weight", outputs, width)
         if samples is None:
             return _core.Linear.floats(names[0], weight, bias)
-        return _core.Linear.int8(names[0], *quantized(weight, bias, samples))
+        return quantized(names[0], weight, bias, samples)
 
     def _norm(self, name: str) -> Norm:
         dim, floats = self.backbone.hidden_size, self.weights.floats

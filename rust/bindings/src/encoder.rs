@@ -44,15 +44,16 @@ impl Linear {
         name: &str,
         codes: PyReadonlyArray2<i8>,
         bias: Vector,
-        scale: Vector,
-        input_scale: Vector,
-        input_shift: Vector,
+        scales: (Floats, Vector, Vector),
+        outliers: (Numbers, Floats),
     ) -> PyResult<Self> {
         let (codes, bias) = (stored(&codes)?, bias.as_slice()?);
         let scales = Scales {
-            scale: scale.to_vec()?,
-            input_scale: input_scale.to_vec()?,
-            input_shift: input_shift.to_vec()?,
+            scale: values("scale", &scales.0)?.to_vec(),
+            input_scale: scales.1.to_vec()?,
+            input_shift: scales.2.to_vec()?,
+            outliers: outliers.0.to_vec()?,
+            outlier_weights: values("outliers", &outliers.1)?.to_vec(),
         };
         Ok(Self(run(py, |context| core::Linear::bytes(context, name, codes, bias, scales))?.into()))
     }

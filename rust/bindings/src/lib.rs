@@ -155,5 +155,7 @@ mod _core {
     #[pymodule_export]
     const CODES_VERSION: u32 = dualcse_core::CODES_VERSION;
     #[pymodule_export]
+    const SLICE: usize = dualcse_core::encoder::SLICE;
+    #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -2,7 +2,6 @@
 
 use std::f32::consts::LOG2_E;
 
-use super::states::Lanes;
 use crate::simd::Simd;
 use crate::simd::lanes::exp2;
 
@@ -53,38 +52,18 @@ const ROUGH_TAIL: [f32; 7] = [
 ];
 
 impl Activation {
-    /// Applies it in place to `P` vectors of each of `rows`, which start `pitch` apart. `rough`
-    /// says that the results will be rounded to bytes.
+    /// `rough` says that the result will be rounded to a byte.
     #[inline(always)]
-    pub(super) fn apply<S: Simd, const P: usize>(
-        self,
-        s: S,
-        rough: bool,
-        vectors: &mut [Lanes],
-        rows: usize,
-        pitch: usize,
-    ) {
-        macro_rules! each {
-            ($x:ident => $result:expr) => {
-                for row in 0..rows {
-                    for vector in &mut vectors[row * pitch..][..P] {
-                        let $x = s.load(vector);
-                        s.store($result, vector);
-                    }
-                }
-            };
-        }
+    pub(super) fn of<S: Simd>(self, s: S, x: S::V, rough: bool) -> S::V {
         match self {
-            Self::Gelu if rough => each!(x => {
+            Self::Gelu if rough => {
                 let t = size(s, x, 4.0);
                 s.mul_add(polynomial(s, &ROUGH_TAIL, t), t, s.max(x, s.zero()))
-            }),
-            Self::Gelu => each!(x => gelu(s, &LOG_TAIL, x)),
-            Self::GeluTanh => each!(x => gelu(s, &LOG_TANH_TAIL, x)),
-            Self::Relu => each!(x => s.max(x, s.zero())),
-            Self::Tanh => each!(x => {
-                s.mul_add(sigmoid(s, s.add(x, x)), s.splat(2.0), s.splat(-1.0))
-            }),
+            }
+            Self::Gelu => gelu(s, &LOG_TAIL, x),
+            Self::GeluTanh => gelu(s, &LOG_TANH_TAIL, x),
+            Self::Relu => s.max(x, s.zero()),
+            Self::Tanh => s.mul_add(sigmoid(s, s.add(x, x)), s.splat(2.0), s.splat(-1.0)),
         }
     }
 }

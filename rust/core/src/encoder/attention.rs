@@ -3,12 +3,11 @@
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
-use super::states::{Lanes, States, TILE};
+use super::states::{Lanes, States, in_groups};
 use crate::Result;
 use crate::aligned::Aligned;
 use crate::error::ensure;
 use crate::simd::lanes::exp2;
-use crate::simd::path::kernel;
 use crate::simd::{LANES, Simd};
 use crate::tile::{Shape, Words, accumulate};
 
@@ -85,7 +84,7 @@ pub fn attend<S: Simd>(
     scores: &mut Aligned<f32>,
     out: &mut States,
 ) {
-    let scores = scores.scratch((joined.tokens + TILE) * LANES).as_chunks_mut().0;
+    let scores = scores.scratch((joined.tokens + ROWS) * GROUP * LANES).as_chunks_mut().0;
     let (dim, stride) = (out.channels, joined.stride());
     let width = dim / heads;
     for head in 0..heads {
@@ -95,11 +94,11 @@ pub fn attend<S: Simd>(
             let [queries, keys, values] =
                 [0, 1, 2].map(|part| &joined.floats()[part * dim * stride + start..]);
             let head = Head { keys, values, stride, width, head, tokens: text.len() };
-            for query in (0..text.len()).step_by(LANES) {
-                let out = &mut out.floats_mut()[start + query..];
-                kernel!(s, head.score(s, &queries[query..], query, relative, scores));
-                kernel!(s, head.mix(s, scores, out));
-            }
+            in_groups!(s: S, text.len().div_ceil(LANES), GROUP, |panel, P| {
+                let (query, scores) = (panel * LANES, scores.as_chunks_mut::<P>().0);
+                head.score(s, &queries[query..], query, relative, scores);
+                head.mix(s, scores, &mut out.floats_mut()[start + query..]);
+            });
         }
     }
 }
@@ -114,101 +113,150 @@ struct Head<'a> {
     tokens: usize,
 }
 
+/// The most keys or channels, and the most panels of queries, in a register tile.
 const ROWS: usize = 8;
+const GROUP: usize = 3;
 
-#[inline(always)]
-fn height<S: Simd>() -> usize {
-    if S::MANY_REGISTERS { ROWS } else { 4.min(S::FLOAT_ROWS) }
+const fn height<S: Simd>() -> usize {
+    match S::FLOAT_ROWS {
+        _ if S::MANY_REGISTERS => ROWS,
+        4.. => 4,
+        _ => 2,
+    }
 }
 
 impl Head<'_> {
-    /// Scores sixteen `queries`, the first of which is token `query`, against each key. The scores
-    /// are in units of ln 2.
+    /// Scores `P` panels of `queries`, the first of which is token `query`, against each key. The
+    /// scores are in units of ln 2.
     #[inline(always)]
-    fn score<S: Simd>(
+    fn score<S: Simd, const P: usize>(
         &self,
         s: S,
         queries: &[f32],
         query: usize,
         relative: &Relative,
-        scores: &mut [Lanes],
+        scores: &mut [[Lanes; P]],
     ) {
-        let (height, stride, steps) = (height::<S>(), self.stride, self.width);
+        let (height, stride, steps) = (const { height::<S>() }, self.stride, self.width);
         let terms = if matches!(relative, Relative::Disentangled { .. }) { 3 } else { 1 };
         let scale = s.splat(LOG2_E / ((terms * steps) as f32).sqrt());
-        let queries = &queries[..(steps - 1) * stride + LANES];
+        let queries = &queries[..(steps - 1) * stride + P * LANES];
         for key in (0..self.tokens).step_by(height) {
             let keys = &self.keys[key..][..(steps - 1) * stride + height];
-            // SAFETY: `keys` was cut to hold `height` floats of each of `steps` rows.
-            let key_of = |r: usize, step: usize| unsafe { *keys.get_unchecked(step * stride + r) };
-            let mut sums: [[S::V; 1]; ROWS] = accumulate(
+            let sums: [[S::V; P]; ROWS] = accumulate(
                 s,
                 Shape { words: Words::Floats, height, steps },
+                // SAFETY: `keys` was cut to hold `height` floats of each of `steps` rows.
                 #[inline(always)]
-                |r, step| key_of(r, step).to_bits(),
-                // SAFETY: `queries` was cut to hold a vector of each of `steps` rows.
+                |r, step| unsafe { keys.get_unchecked(step * stride + r).to_bits() },
+                // SAFETY: `queries` was cut to hold `P` vectors of each of `steps` rows.
                 #[inline(always)]
-                |_, step| unsafe { s.load_unchecked(queries, step * stride) },
+                |p, step| unsafe { s.load_unchecked(queries, step * stride + p * LANES) },
                 |_| (),
             );
-            // The tile's last key is at the least distance, and the others follow it.
-            let last = height - 1;
-            if let Relative::Disentangled { keys: far_keys, queries: far_queries } = relative {
-                for step in 0..steps {
-                    let (row, near) = (self.head * steps + step, s.load(&queries[step * stride..]));
-                    let far_keys = &far_keys.at(row, query, key + last)[..last + LANES];
-                    let far_queries = &far_queries.at(row, query, key + last)[..last + LANES];
-                    for r in 0..height {
-                        let sum = s.mul_add(near, s.load(&far_keys[last - r..]), sums[r][0]);
-                        let far = s.load(&far_queries[last - r..]);
-                        sums[r][0] = s.mul_add(s.splat(key_of(r, step)), far, sum);
-                    }
-                }
-            }
             let scores = &mut scores[key..][..height];
             for r in 0..height {
-                let mut score = s.mul(sums[r][0], scale);
-                if let Relative::Bias(bias) = relative {
-                    let bias = s.load(bias.at(self.head, query, key + r));
-                    score = s.mul_add(bias, s.splat(LOG2_E), score);
+                for p in 0..P {
+                    s.store(s.mul(sums[r][p], scale), &mut scores[r][p]);
                 }
-                s.store(score, &mut scores[r]);
+            }
+            if matches!(relative, Relative::None) {
+                continue;
+            }
+            for p in 0..P {
+                let (queries, query) = (&queries[p * LANES..], query + p * LANES);
+                let (terms, scale) = match relative {
+                    Relative::Bias(bias) => (self.biases(s, bias, query, key), s.splat(LOG2_E)),
+                    Relative::Disentangled { keys: far_keys, queries: far_queries } => {
+                        let far = [far_keys, far_queries];
+                        (self.disentangled(s, [queries, keys], far, query, key), scale)
+                    }
+                    Relative::None => break,
+                };
+                for r in 0..height {
+                    let score = &mut scores[r][p];
+                    s.store(s.mul_add(terms[r], scale, s.load(score)), score);
+                }
             }
         }
     }
 
+    #[inline(always)]
+    fn biases<S: Simd>(&self, s: S, bias: &ByDistance, query: usize, key: usize) -> [S::V; ROWS] {
+        let mut biases = [s.zero(); ROWS];
+        for r in 0..height::<S>() {
+            biases[r] = s.load(bias.at(self.head, query, key + r));
+        }
+        biases
+    }
+
+    /// A panel of queries times the keys of their distances, plus a tile of keys times the queries
+    /// of theirs.
+    #[inline(always)]
+    fn disentangled<S: Simd>(
+        &self,
+        s: S,
+        [queries, keys]: [&[f32]; 2],
+        [far_keys, far_queries]: [&ByDistance; 2],
+        query: usize,
+        key: usize,
+    ) -> [S::V; ROWS] {
+        // The tile's last key is at the least distance, and the others follow it.
+        let (last, mut sums) = (height::<S>() - 1, [s.zero(); ROWS]);
+        for step in 0..self.width {
+            let row = self.head * self.width + step;
+            let near_queries = s.load(&queries[step * self.stride..]);
+            let near_keys = &keys[step * self.stride..][..=last];
+            let far_keys = &far_keys.at(row, query, key + last)[..last + LANES];
+            let far_queries = &far_queries.at(row, query, key + last)[..last + LANES];
+            for r in 0..last + 1 {
+                let sum = s.mul_add(near_queries, s.load(&far_keys[last - r..]), sums[r]);
+                sums[r] = s.mul_add(s.splat(near_keys[r]), s.load(&far_queries[last - r..]), sum);
+            }
+        }
+        sums
+    }
+
     /// Averages the values by the softmax of `scores`.
     #[inline(always)]
-    fn mix<S: Simd>(&self, s: S, scores: &mut [Lanes], out: &mut [f32]) {
-        let (height, stride, steps) = (height::<S>(), self.stride, self.tokens);
+    fn mix<S: Simd, const P: usize>(&self, s: S, scores: &mut [[Lanes; P]], out: &mut [f32]) {
+        let (height, stride, steps) = (const { height::<S>() }, self.stride, self.tokens);
         let scores = &mut scores[..steps];
-        let mut peaks = [s.load(&scores[steps - 1]); 2];
-        for [even, odd] in scores.as_chunks().0 {
-            peaks = [s.max(peaks[0], s.load(even)), s.max(peaks[1], s.load(odd))];
+        let (mut peaks, mut shares) = ([s.splat(f32::MIN); P], [s.zero(); P]);
+        for scores in scores.iter() {
+            for p in 0..P {
+                peaks[p] = s.max(s.load(&scores[p]), peaks[p]);
+            }
         }
-        let (peak, mut total) = (s.max(peaks[0], peaks[1]), s.zero());
-        for score in scores.iter_mut() {
-            let weight = exp2(s, s.sub(s.load(score), peak));
-            total = s.add(total, weight);
-            s.store(weight, score);
+        for scores in scores.iter_mut() {
+            for p in 0..P {
+                let weight = exp2(s, s.sub(s.load(&scores[p]), peaks[p]));
+                shares[p] = s.add(shares[p], weight);
+                s.store(weight, &mut scores[p]);
+            }
         }
-        let share = s.div(s.splat(1.0), total);
+        for share in &mut shares {
+            *share = s.div(s.splat(1.0), *share);
+        }
         for top in (0..self.width).step_by(height) {
             let values = &self.values[top * stride..][..(height - 1) * stride + steps];
-            let sums: [[S::V; 1]; ROWS] = accumulate(
+            let sums: [[S::V; P]; ROWS] = accumulate(
                 s,
                 Shape { words: Words::Floats, height, steps },
                 // SAFETY: `values` was cut to hold `steps` floats of each of `height` rows.
                 #[inline(always)]
                 |r, step| unsafe { values.get_unchecked(r * stride + step).to_bits() },
-                // SAFETY: `scores` was cut to `steps` vectors.
+                // SAFETY: `scores` was cut to `steps` rows of `P` vectors.
                 #[inline(always)]
-                |_, step| unsafe { s.load_unchecked(scores, step) },
+                |p, step| unsafe { s.load_unchecked(scores.as_flattened(), step * P + p) },
                 |_| (),
             );
             // Rows past this head's are the next head's, which overwrites them, or spare ones.
             for r in 0..height {
-                s.store(s.mul(sums[r][0], share), &mut out[(top + r) * stride..]);
+                let out = &mut out[(top + r) * stride..][..P * LANES];
+                for p in 0..P {
+                    s.store(s.mul(sums[r][p], shares[p]), &mut out[p * LANES..]);
+                }
             }
         }
     }

@@ -19,7 +19,7 @@ pub use attention::{ByDistance, Relative};
 use linear::{Ending, Input};
 pub use states::Norm;
 use states::States;
-pub use weights::{Linear, Scales, Stored};
+pub use weights::{Linear, SLICE, Scales, Stored};
 
 use crate::aligned::Aligned;
 use crate::error::ensure;
@@ -29,8 +29,6 @@ use crate::{Context, Result};
 
 /// Enough tokens to pay for fetching the weights, and few enough to stay in the second-level cache.
 const BLOCK_TOKENS: usize = 128;
-/// A feed-forward network makes this many of its hidden channels at a time: one slice of bytes.
-const HIDDEN_CHANNELS: usize = 4 * weights::STEPS;
 
 /// Two linear layers with an activation between them.
 pub struct FeedForward {
@@ -288,7 +286,8 @@ impl FeedForward {
         [(&self.expand, inputs, hidden), (&self.project, hidden, outputs)]
     }
 
-    /// Replaces `states` with the network's result, or adds it.
+    /// Replaces `states` with the network's result, or adds it. The hidden channels are made and
+    /// used a slice at a time, so they stay in the cache.
     fn run<S: Simd>(
         &self,
         s: S,
@@ -299,8 +298,8 @@ impl FeedForward {
     ) {
         self.expand.read(s, states, 0, input);
         states.reshape(self.project.outputs, states.tokens);
-        for first in (0..self.expand.outputs).step_by(HIDDEN_CHANNELS) {
-            hidden.reshape(HIDDEN_CHANNELS.min(self.expand.outputs - first), states.tokens);
+        for first in (0..self.expand.outputs).step_by(SLICE) {
+            hidden.reshape(SLICE.min(self.expand.outputs - first), states.tokens);
             self.expand.apply(s, input, first, hidden, Ending::Activate(self.activation));
             self.project.read(s, hidden, first, inner);
             self.project.apply(s, inner, 0, states, ending);

@@ -12,6 +12,27 @@ pub type Lanes = [f32; LANES];
 /// Kernels work on up to this many channels or keys at once, and may run past the last.
 pub const TILE: usize = 12;
 
+/// Runs `$body` as a kernel for each group of `$panels` panels, with `$first` its first panel and
+/// the constant `$P` its size. With registers for `$most` panels, one broadcast serves them all.
+macro_rules! in_groups {
+    ($s:ident: $S:ty, $panels:expr, $most:expr, |$first:ident, $P:ident| $body:expr) => {{
+        let (panels, mut $first): (usize, usize) = ($panels, 0);
+        while $first < panels {
+            let left = panels - $first;
+            let size = if <$S>::MANY_REGISTERS { left.div_ceil(left.div_ceil($most)) } else { 1 };
+            in_groups!(@sizes $s, $S, size, $most, $P, $body, 1 2 3 4);
+            $first += size;
+        }
+    }};
+    (@sizes $s:ident, $S:ty, $size:ident, $most:expr, $P:ident, $body:expr, $($n:literal)+) => {
+        $(if const { $n == 1 || (<$S>::MANY_REGISTERS && $n <= $most) } && $size == $n {
+            const $P: usize = $n;
+            $crate::simd::path::kernel!($s, $body);
+        })+
+    };
+}
+pub(super) use in_groups;
+
 /// A row for each channel, and a column for each token. Sixteen tokens are a panel.
 ///
 /// Past the last token lies a spare panel, and past the last channel [`TILE`] spare rows. What
@@ -126,47 +147,64 @@ pub struct Norm {
 impl Norm {
     pub(super) fn apply<S: Simd>(&self, s: S, states: &mut States) {
         let (channels, pitch) = (states.channels, states.pitch);
-        let (weight, bias) = (&self.weight[..channels], &self.bias[..channels]);
-        for panel in 0..states.panels() {
-            let vectors = &mut states.vectors_mut()[panel..];
-            kernel!(s, {
-                let mean = average::<S, false>(s, vectors, pitch, channels, s.zero());
-                let variance = s.to_array(average::<S, true>(s, vectors, pitch, channels, mean));
-                let inverse = s.load(&variance.map(|v| 1.0 / (v + self.epsilon).sqrt()));
-                for c in 0..channels {
-                    let vector = &mut vectors[c * pitch];
-                    let unit = s.mul(s.sub(s.load(vector), mean), inverse);
-                    s.store(s.mul_add(unit, s.splat(weight[c]), s.splat(bias[c])), vector);
-                }
-            })
+        in_groups!(s: S, states.panels(), 2, |first, P| {
+            self.panels::<S, P>(s, &mut states.vectors_mut()[first..], pitch, channels)
+        });
+    }
+
+    #[inline(always)]
+    fn panels<S: Simd, const P: usize>(
+        &self,
+        s: S,
+        vectors: &mut [Lanes],
+        pitch: usize,
+        channels: usize,
+    ) {
+        let means = average::<S, P, false>(s, vectors, pitch, channels, [s.zero(); P]);
+        let mut inverses = average::<S, P, true>(s, vectors, pitch, channels, means);
+        for inverse in &mut inverses {
+            *inverse = s.load(&s.to_array(*inverse).map(|v| 1.0 / (v + self.epsilon).sqrt()));
+        }
+        for ((row, &weight), &bias) in
+            vectors.chunks_exact_mut(pitch).zip(&self.weight).zip(&self.bias)
+        {
+            for p in 0..P {
+                let unit = s.mul(s.sub(s.load(&row[p]), means[p]), inverses[p]);
+                s.store(s.mul_add(unit, s.splat(weight), s.splat(bias)), &mut row[p]);
+            }
         }
     }
 }
 
-/// The mean over the channels of a panel, or of its `SQUARED` distances from `centre`.
+/// The mean over the channels of each of `P` panels, or of their `SQUARED` distances from `centres`.
 #[inline(always)]
-fn average<S: Simd, const SQUARED: bool>(
+fn average<S: Simd, const P: usize, const SQUARED: bool>(
     s: S,
     vectors: &[Lanes],
     pitch: usize,
     channels: usize,
-    centre: S::V,
-) -> S::V {
-    let mut sums = [s.zero(); 4];
+    centres: [S::V; P],
+) -> [S::V; P] {
+    let (mut even, mut odd) = ([s.zero(); P], [s.zero(); P]);
     macro_rules! add {
-        ($sum:expr, $channel:expr) => {
-            let value = s.load(&vectors[$channel * pitch]);
-            let off = s.sub(value, centre);
-            $sum = if SQUARED { s.mul_add(off, off, $sum) } else { s.add($sum, value) };
+        ($sums:ident, $row:expr) => {
+            let row = &$row[..P];
+            for p in 0..P {
+                let (value, sum) = (s.load(&row[p]), $sums[p]);
+                let off = s.sub(value, centres[p]);
+                $sums[p] = if SQUARED { s.mul_add(off, off, sum) } else { s.add(sum, value) };
+            }
         };
     }
-    for four in 0..channels / 4 {
-        for i in 0..4 {
-            add!(sums[i], (4 * four + i));
-        }
+    for rows in vectors[..channels / 2 * 2 * pitch].chunks_exact(2 * pitch) {
+        add!(even, rows);
+        add!(odd, rows[pitch..]);
     }
-    for channel in channels / 4 * 4..channels {
-        add!(sums[0], channel);
+    if channels % 2 == 1 {
+        add!(even, vectors[(channels - 1) * pitch..]);
     }
-    s.div(s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3])), s.splat(channels as f32))
+    for p in 0..P {
+        even[p] = s.div(s.add(even[p], odd[p]), s.splat(channels as f32));
+    }
+    even
 }

@@ -16,6 +16,8 @@ use crate::{Context, Result};
 /// Few enough for a slice of inputs to stay in the first-level cache, and for a sum of byte
 /// products to be exact as a float: 4 * 96 * 255 * 128 < 2^24.
 pub const STEPS: usize = 96;
+/// The inputs in a slice of bytes.
+pub const SLICE: usize = 4 * STEPS;
 /// The rows that share a list of spills.
 pub const SPILL_ROWS: usize = 4;
 
@@ -30,14 +32,19 @@ pub struct Stored<'a, T> {
     pub transposed: bool,
 }
 
-/// How bytes stand for weights: `out = bias + scale * codes · (input * input_scale + input_shift)`.
+/// How bytes stand for weights. Each slice adds `scale * codes · (input * input_scale +
+/// input_shift)` to the bias.
 pub struct Scales {
-    /// One for each output.
+    /// One for each output, or a row of those for each slice of [`SLICE`] inputs.
     pub scale: Vec<f32>,
     /// One for each input.
     pub input_scale: Vec<f32>,
     /// One for each input.
     pub input_shift: Vec<f32>,
+    /// A few inputs, in rising order, that would spoil the bytes of the others.
+    pub outliers: Vec<u32>,
+    /// For each of those, a float32 weight for each output, whose product is added too.
+    pub outlier_weights: Vec<f32>,
 }
 
 /// A linear layer in float32 or int8.
@@ -83,8 +90,15 @@ impl Narrow {
     }
 }
 
-#[inline(always)]
-pub fn is_narrow<S: Simd>() -> bool {
+impl Scales {
+    /// The places in `outliers` of those among `inputs`.
+    pub(super) fn outliers_in(&self, inputs: Range<usize>) -> Range<usize> {
+        let before = |input| self.outliers.partition_point(|&outlier| (outlier as usize) < input);
+        before(inputs.start)..before(inputs.end)
+    }
+}
+
+pub const fn is_narrow<S: Simd>() -> bool {
     S::SIGNED_LIMIT < 127.0
 }
 
@@ -104,18 +118,26 @@ impl Linear {
     ) -> Result<Self> {
         let word = |codes: [i8; 4]| bytemuck::cast(codes);
         let mut linear = Self::packed(name, codes, bias, word)?;
+        let (inputs, outputs, rows) = (linear.inputs, linear.outputs, linear.bias.len());
+        if scales.scale.len() == outputs {
+            scales.scale = scales.scale.repeat(inputs.div_ceil(SLICE));
+        }
         ensure!(
-            scales.scale.len() == linear.outputs
-                && scales.input_scale.len() == linear.inputs
-                && scales.input_shift.len() == linear.inputs,
+            scales.scale.len() == inputs.div_ceil(SLICE) * outputs
+                && (scales.input_scale.len(), scales.input_shift.len()) == (inputs, inputs)
+                && scales.outliers.is_sorted()
+                && scales.outliers.iter().all(|&input| (input as usize) < inputs)
+                && scales.outlier_weights.len() == scales.outliers.len() * outputs,
             "the scales of {name} do not match its weights"
         );
-        let rows = linear.bias.len();
-        scales.scale.resize(rows, 0.0);
+        for values in [&mut scales.scale, &mut scales.outlier_weights] {
+            let padding = &[0.0; TILE][..rows - outputs];
+            *values = values.chunks(outputs).flat_map(|row| [row, padding].concat()).collect();
+        }
         scales.input_scale.resize(linear.inputs.next_multiple_of(4), 0.0);
         scales.input_shift.resize(linear.inputs.next_multiple_of(4), 0.0);
         let mut minus_sums = Vec::new();
-        for tile in linear.tiles(4) {
+        for tile in linear.tiles() {
             let mut sums = [0; TILE];
             for words in linear.words[tile].as_chunks::<TILE>().0 {
                 for r in 0..TILE {
@@ -170,9 +192,9 @@ impl Linear {
         if self.int8.is_some() { 4 } else { 1 }
     }
 
-    /// Where each tile of each slice lies in `words`.
-    fn tiles(&self, per_word: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (rows, steps) = (self.bias.len(), self.inputs.div_ceil(per_word));
+    /// Where each tile of each slice of bytes lies in `words`.
+    fn tiles(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, steps) = (self.bias.len(), self.inputs.div_ceil(4));
         (0..steps).step_by(STEPS).flat_map(move |first| {
             let len = STEPS.min(steps - first) * TILE;
             (0..rows / TILE).map(move |i| first * rows + i * len..first * rows + (i + 1) * len)
@@ -189,7 +211,7 @@ impl Linear {
         let mut words = Aligned::zeroed(self.words.len());
         words.copy_from_slice(&self.words);
         let (mut spills, mut starts) = (Vec::new(), vec![0]);
-        for tile in self.tiles(4) {
+        for tile in self.tiles() {
             let mut taken: [Vec<Spill>; TILE] = Default::default();
             for (step, words) in (0..).zip(words[tile].as_chunks_mut::<TILE>().0) {
                 for r in 0..TILE {
