@@ -220,7 +220,7 @@ def _classify(
 def _tell_apart(
     outright: dict[str, list[tuple[bool, bool]]], truth: _Truth, tags: Tags, cut: float | None
 ) -> None:
-    """Note for each relevant text whether it is said to state the statement, and whether it does."""
+    """Note whether each relevant text is said to state the statement, and whether it does."""
     columns = np.flatnonzero(truth.relevant)
     ids = [tags.ids[column] for column in columns]
     _answer(tags, truth, ids)
