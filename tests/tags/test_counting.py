@@ -44,6 +44,8 @@ def test_a_sample_resumes_from_the_file_but_not_for_other_documents(reviews, top
     answer(tags, tags.ask(SLOW, 5), topic)
     again = reviews.tag(SLOW, labels=path)
     assert again.counts("branch") == tags.counts("branch")
+    tags.save_taught(tmp_path / "set.json")
+    assert reviews.tag(taught=tmp_path / "set.json", labels=path).counts() == tags.counts()
     assert again.ask(SLOW, 10, purpose="count") == tags.ask(SLOW, 10, purpose="count")
     with pytest.warns(UserWarning, match="40 labels came from a counting sample of other"):
         assert reviews.tag(SLOW, labels=path, where={"branch": "north"}).counts()[0].low is None

@@ -31,8 +31,11 @@ def test_unaided_tags_find_their_topics_and_nothing_for_an_absent_one(reviews, r
     tags = reviews.tag([SLOW, DEAR, "My password was stolen"])
     assert tags.ids == [row["id"] for row in rows]
     assert tags.scores.shape == tags.matches.shape == (3, 400)
-    assert f1(tags, topic, "slow") > 0.7
-    assert f1(tags, topic, "dear", 1) > 0.7
+    for number, wanted in enumerate(("slow", "dear")):
+        truth = np.array([topic[key] == wanted for key in tags.ids])
+        assert truth[np.argsort(-tags.scores[number])[: truth.sum()]].mean() > 0.7
+        assert truth[tags.matches[number]].mean() > 0.9
+        assert tags.matches[number].sum() > truth.sum() / 3
     assert tags.matches[2].sum() <= 2
 
 

@@ -12,6 +12,7 @@ from ...files.labels import Label
 from ..display import counted
 from .corpus import Corpus, Item, text_key
 from .learning import learn, sigmoid
+from .refining import unaided_rules
 from .rule import Rule
 from .sampling import Design
 
@@ -56,8 +57,7 @@ class Pupil:
         for answer in answers:
             place, item, label = answer
             if label.sample and self.design is None:
-                self._learn()
-                self.plan()
+                self._plan_again(label)
             given = self.models if label.model else self.people
             if label.holds is None:
                 given.pop(place, None)
@@ -67,9 +67,18 @@ class Pupil:
             target = float(label.holds)
             if label.log_odds is not None and (label.log_odds > 0) == label.holds:
                 target = judged_chance(label.log_odds)
-            digest = zlib.crc32(f"{label.holds}{label.model}{text_key(label.text)}".encode())
-            self._examples[place, bool(label.model)] = digest, item, target
-        self._learn()
+            self._examples[place, bool(label.model)] = _digest(label), item, target
+        self.rule = self._taught(self._start, self._learned)
+
+    def _plan_again(self, first: Label) -> None:
+        """Rebuild the design of a stored sample, from the labels that came before its first."""
+        if _digest(first) in self._learned:
+            # A set that was saved after this sample knows its answers, and would seem too good.
+            (unaided,) = unaided_rules(self._corpus, [self.statement])
+            self.rule = self._taught(unaided, frozenset())
+        else:
+            self.rule = self._taught(self._start, self._learned)
+        self.plan()
 
     def _standing(self) -> dict[int, tuple[Item, float]]:
         """Return what there is to learn from, by digest, so that copies of a text count once."""
@@ -79,11 +88,11 @@ class Pupil:
             if not (is_model and place in self.people) and not len(item.passages.blank)
         }
 
-    def _learn(self) -> None:
+    def _taught(self, start: Rule, learned: frozenset[int]) -> Rule:
         standing = self._standing()
-        new = [standing[digest] for digest in sorted(standing.keys() - self._learned)]
+        new = [standing[digest] for digest in sorted(standing.keys() - learned)]
         items, targets = ([pair[n] for pair in new[:_MOST_LEARNED]] for n in (0, 1))
-        self.rule = learn(self._start, self._corpus.sample, items, targets)
+        return learn(start, self._corpus.sample, items, targets)
 
     def learned(self) -> list[int]:
         """Return the digests of the labels behind the rule."""
@@ -105,6 +114,10 @@ class Pupil:
         columns = columns_of(self.people)
         known[columns] = [self.people[column].label.holds for column in columns]
         return known
+
+
+def _digest(label: Label) -> int:
+    return zlib.crc32(f"{label.holds}{label.model}{text_key(label.text)}".encode())
 
 
 def columns_of(answers: Mapping[Place, Answer]) -> list[int]:
