@@ -3,6 +3,7 @@
 python benches/index_scale.py build FOLDER    # 1M documents with random vectors, about 4 GB
 python benches/index_scale.py time FOLDER     # opening, searching, and adding ten documents
 python benches/index_scale.py memory FOLDER   # peak memory of `dualcse index`
+python benches/index_scale.py cost FOLDER --texts FILE   # indexing against encoding alone
 """
 
 import argparse
@@ -18,6 +19,8 @@ from pathlib import Path
 import numpy as np
 
 import dualcse_rs as dc
+from dualcse_rs.files.document import in_batches
+from dualcse_rs.retrieval.passages import encode_passages
 
 QUERIES = [
     f"The {thing} was {quality}"
@@ -93,6 +96,9 @@ def time_searching(index, documents):
         )
     first, again = (timed(index.search, QUERIES[0], where={"stars": 5})[0] for _ in range(2))
     print(f"search, a fifth of the rows: {first:.0f} ms, and {again:.1f} ms with the same filter")
+    words = [str(row) for row in range(7, documents, documents // 20)]
+    rare = statistics.median(timed(index.search, QUERIES[0], contains=word)[0] for word in words)
+    print(f"search, a rare word: {rare:.0f} ms")
 
 
 def time_adding(index):
@@ -140,8 +146,26 @@ def memory(options):
         print(f"{rows:,} rows: peak {peak / 1024:.0f} MiB", flush=True)
 
 
+def cost(options):
+    """Time a build, and the cleaning, splitting and encoding of the same texts, in turns."""
+    model = dc.load(options.model)
+    with dc.open(options.texts) as texts:
+
+        def encode():
+            for batch in in_batches(texts):
+                encode_passages(model, [document.text for document in batch])
+
+        def index(folder):
+            with dc.Index.create(folder, model) as new:
+                return timed(new.add_file, texts)[0]
+
+        for turn in range(2):
+            alone, whole = timed(encode)[0], index(options.folder / str(turn))
+            print(f"{len(texts):,} texts: {whole:.0f} ms = {whole / alone:.2f} x encoding alone")
+
+
 if __name__ == "__main__":
-    steps = {"build": build, "time": time_all, "memory": memory}
+    steps = {"build": build, "time": time_all, "memory": memory, "cost": cost}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -150,5 +174,6 @@ if __name__ == "__main__":
     parser.add_argument("--documents", type=int, default=1_000_000, help="a multiple of 10,000")
     parser.add_argument("--model", default="bundled")
     parser.add_argument("--distinct", type=int, help="repeat this many texts, to save encoding")
+    parser.add_argument("--texts", type=Path, help="a file that `dc.open` reads")
     arguments = parser.parse_args()
     steps[arguments.step](arguments)

@@ -62,7 +62,10 @@ def test_looking_after_an_index(dualcse, build):
     assert dualcse("index", "info", "ix", "--json").records[0]["deleted_passages"] == 1
     dualcse("index", "compact", "ix")
     assert "8 in 1 segment, and 0 deleted" in dualcse("index", "info", "ix").out
-    assert "intact" in dualcse("index", "verify", "ix").out
+    dualcse("index", "backup", "ix", "copy")
+    assert "intact" in dualcse("index", "verify", "copy").out
+    assert len(dualcse("search", "copy", "soup", "--json").records) == 8
+    assert "already holds an index" in dualcse("index", "backup", "ix", "copy", status=1).err
 
 
 def test_a_damaged_index_is_rebuilt_from_its_texts(dualcse, build, tiny):

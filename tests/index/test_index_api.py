@@ -176,3 +176,18 @@ def test_merging_keeps_segments_few_and_rewrites_little(sizes):
             break
         assert len(segments) <= 30 + 2 * added / 65_536
     assert rewritten <= 4 * added
+
+
+def test_a_text_with_nothing_to_read_keeps_its_id_and_ranks_last(index):
+    with pytest.warns(UserWarning, match="2 of 3 texts have nothing to read"):
+        assert index.add_file(["", "slow soup", "..."]).added == 3
+    assert [hit.text for hit in index.search("soup")] == ["slow soup", "", "..."]
+    index.compact()
+    index.verify()
+
+
+def test_a_text_in_two_batches_is_encoded_once(index, monkeypatch):
+    monkeypatch.setattr("dualcse_rs.files.document._BATCH_DOCUMENTS", 2)
+    changes = index.add_file(["slow soup", "cheap room"] * 4)
+    assert (changes.added, changes.encoded) == (8, 2)
+    assert len(index.search("slow soup", None, min_score=0.9999)) == 4

@@ -1,4 +1,4 @@
-"""The stored index of format 1: it opens, and damage to it is named."""
+"""The stored indexes of each format: they open, and damage to them is named."""
 
 import os
 import random
@@ -56,6 +56,15 @@ def test_it_opens_searches_and_takes_writes_with_its_own_model(folder):
         summary = index.summary()
         assert (summary.documents, summary.segments, summary.deleted_passages) == (4, 1, 0)
         assert summary.fields == {"stars": ["number"], "day": ["date"], "user.tags": ["text"]}
+
+
+def test_format_2_opens_and_its_words_are_those_of_this_release(tmp_path, stored_index):
+    folder = shutil.copytree(stored_index.with_name("stored-v2"), tmp_path / "index")
+    shutil.copytree(stored_index / "model", folder / "model")
+    with dc.Index.open(folder) as index:
+        index.verify()
+        (hit,) = index.search("soup", where={"Q1": 5}, contains=["fish & chips", "京都"])
+        assert (hit.id, index.summary().format_version) == ("marked up", 2)
 
 
 def test_opening_does_not_load_the_model(folder, monkeypatch):
