@@ -17,6 +17,8 @@ SHIPPED = {
     "py.typed",
     "_core.pyi",
     "analysis/templates/report.css",
+    "server/static/main.js",
+    "server/templates/workbench.html",
     "model/bundled/dualcse.json",
     "model/bundled/model.onnx",
     "model/bundled/model.safetensors",
@@ -59,6 +61,9 @@ def check_search(folder):
         lines = run("search", source, "The service was slow", "--json", "--html", "report.html")
         found = [json.loads(line)["id"] for line in lines.splitlines()]
         require(len(found) == 3 and found[0] == "slow", f"searching {source} gave {found}")
+    tagged = run("tag", "index", "-s", "The service was slow", "--counts", "--json")
+    require(json.loads(tagged)["tagged"] == 1, f"tagging gave {tagged}")
+    run("themes", "reviews.csv", "--output", "themes.xlsx")
     require(b"Italian wines" in Path(folder, "report.html").read_bytes(), "the report is empty")
 
 

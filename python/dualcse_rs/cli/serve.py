@@ -65,7 +65,8 @@ def serve(
     name = "input" if source == "-" else Path(source).resolve().stem
     with _listen(host, port) as listener, options.open_source(context, model=model) as collection:
         workbench = Workbench(collection, labels or Path(f"{name}.labels.csv"), statement or ())
-        note(f"Model: {collection.model.name}. Labels go into {workbench.labels}.", "dim")
+        _ = collection.model  # A wrong name is refused here, and not on the page.
+        note(f"Labels go into {workbench.labels}.", "dim")
         config = uvicorn.Config(
             create_app(workbench, access),
             log_level="warning",
