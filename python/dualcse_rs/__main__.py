@@ -1,5 +1,7 @@
 """Starts the `dualcse` command, so that a signal ends it cleanly at any moment."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -9,6 +11,9 @@ def main() -> None:
     if interrupt is signal.default_int_handler:
         # Nothing needs cleaning up yet, and an interrupted import prints a traceback.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Imports make many objects and no garbage, and at exit there is no need to look for any.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from . import cli
 
     try:

@@ -1,5 +1,6 @@
 """The `dualcse` command: flags in, tables out."""
 
+import copy
 import io
 import sys
 import warnings
@@ -71,6 +72,16 @@ def _show_warning(message: Warning | str, *_args: object, **_kwargs: object) -> 
 _note_once = cache(note)
 
 
+def _narrowed_to(name: list[str]) -> typer.Typer:
+    """Leave out the commands that are not named, since Typer is slow to build each."""
+    commands = [c for c in app.registered_commands if c.callback and [c.callback.__name__] == name]
+    groups = [group for group in app.registered_groups if [group.name] == name]
+    narrowed = copy.copy(app)
+    if commands or groups:
+        narrowed.registered_commands, narrowed.registered_groups = commands, groups
+    return narrowed
+
+
 def main() -> None:
     """Run the command line. A user's mistake ends in one message and exit status 1."""
     with warnings.catch_warnings():
@@ -78,7 +89,7 @@ def main() -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has every character.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            app(prog_name="dualcse")
+            _narrowed_to(sys.argv[1:2])(prog_name="dualcse")
         except (ValueError, TypeError, OSError, ImportError) as error:
             note(f"Error: {with_flags(error)}", "red")
             sys.exit(1)
