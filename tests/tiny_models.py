@@ -20,15 +20,31 @@ WORDS = sorted(
     | {word for hint in HINTS for part in hint for word in part.split()}
 )
 MAX_TOKENS = 48
+DEBERTA_V3 = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_biased_input": False,
+    "position_buckets": 16,
+    "pos_att_type": ["p2c", "c2p"],
+    "norm_rel_ebd": "layer_norm",
+}
 
 
-def tiny_backbone(folder, family="bert", dim=32, layers=1):
-    """Write an untrained Hugging Face model of the family bert, roberta or distilbert."""
+def random_texts(count, words=40):
+    rng = random.Random(0)
+    return [" ".join(rng.choices(WORDS, k=rng.randrange(words))) for _ in range(count)]
+
+
+def tiny_backbone(folder, family="bert", dim=32, layers=1, labels=None, **settings):
+    """Write an untrained Hugging Face model of a family. With `labels`, it is a classifier.
+
+    An `initializer_range` among the `settings` also shakes the biases and the norms.
+    """
     import torch
     import transformers
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-    is_roberta = family == "roberta"
+    is_roberta = family in ("roberta", "xlm-roberta", "mpnet")
     specials = (
         ["<s>", "<pad>", "</s>", "<unk>"] if is_roberta else ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
     )
@@ -59,15 +75,26 @@ def tiny_backbone(folder, family="bert", dim=32, layers=1):
             "num_hidden_layers": layers,
             "num_attention_heads": 2,
         }
+    size |= {
+        "pad_token_id": vocabulary[pad],
+        "max_position_embeddings": MAX_TOKENS + 2 * is_roberta,
+    }
+    if family == "deberta-v2":
+        size |= DEBERTA_V3 | {"pooler_hidden_size": dim}
     config = transformers.AutoConfig.for_model(
-        family,
-        vocab_size=len(vocabulary),
-        pad_token_id=vocabulary[pad],
-        max_position_embeddings=MAX_TOKENS + 2 * is_roberta,
-        **size,
+        family, vocab_size=len(vocabulary), **size | settings
     )
     torch.manual_seed(0)
-    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    if labels:
+        config.id2label = dict(enumerate(labels))
+    kind = transformers.AutoModelForSequenceClassification if labels else transformers.AutoModel
+    model = kind.from_config(config)
+    if "initializer_range" in settings:
+        with torch.no_grad():
+            for parameter in model.parameters():
+                if parameter.ndim == 1:
+                    parameter += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""The PyTorch encoders, against transformers run on one text at a time."""
+"""The kinds of encoder, in PyTorch and in the core, against transformers on one text at a time."""
 
 import random
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_models import MAX_TOKENS, WORDS, tiny_network
+from tiny_models import MAX_TOKENS, random_texts, tiny_network
 
 import dualcse_rs as dc
 from dualcse_rs.model.packing import groups_of
@@ -15,11 +15,6 @@ from dualcse_rs.training.start import starting_network
 
 FAMILIES = ["bert", "roberta", "distilbert"]
 KINDS = ["one-pass", "cross", "bi"]
-
-
-def random_texts(count):
-    rng = random.Random(0)
-    return [" ".join(rng.choices(WORDS, k=rng.randrange(40))) for _ in range(count)]
 
 
 def plain_vector(backbone, inputs, pooling):

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+import shutil
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -123,6 +126,17 @@ def check_graph(path: Path) -> None:
         if at == len(stored):
             return
     raise damaged(path, "it is not an ONNX graph")
+
+
+def remove_with(owner: object, folder: Path) -> None:
+    """Delete a temporary folder when `owner` goes, but not when a forked child's copy of it does."""
+    process = os.getpid()
+
+    def remove() -> None:
+        if os.getpid() == process:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    weakref.finalize(owner, remove)
 
 
 def check_destination(folder: Path) -> None:

@@ -3,13 +3,12 @@
 import shutil
 import sys
 import tempfile
-import weakref
 from os import PathLike, fspath
 from pathlib import Path
 
 from .._extras import require
 from .families import backbone_of
-from .folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, check_graph, read_spec
+from .folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, check_graph, read_spec, remove_with
 from .model import Model, Runner
 from .tokens import TextTokenizer
 from .transformer import CoreRunner
@@ -47,7 +46,7 @@ def load(source: str | PathLike[str] | None = None) -> Model:
     except BaseException:
         shutil.rmtree(converted)
         raise
-    weakref.finalize(model, shutil.rmtree, converted, ignore_errors=True)
+    remove_with(model, converted)
     return model
 
 

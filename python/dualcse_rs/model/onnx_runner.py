@@ -1,16 +1,23 @@
-"""Runs an exported model on ONNX Runtime."""
+"""Runs an export on ONNX Runtime, if it is of a family that the core does not know."""
 
+import os
+import shutil
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 
 from ..arrays.runtime import get_num_threads, simd_path
-from .folder import GRAPH_FILE, WEIGHTS_FILE, damaged
+from .folder import GRAPH_FILE, WEIGHTS_FILE, damaged, remove_with
+from .weights import places_in
+
+
+def turn_off_telemetry() -> None:
+    """Call this before anything imports ONNX Runtime, which otherwise reports to its makers."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class OnnxRunner:
@@ -21,11 +28,14 @@ class OnnxRunner:
     """
 
     def __init__(self, folder: Path) -> None:
-        try:
-            # The graph points into this file by offset, so its size must be right.
-            safe_open(folder / WEIGHTS_FILE, "numpy")
-        except SafetensorError as error:
-            raise damaged(folder / WEIGHTS_FILE, error) from error
+        turn_off_telemetry()
+        import onnxruntime
+
+        # For Windows' own tracing, and for a program that had imported it already.
+        onnxruntime.disable_telemetry_events()
+        # The graph points into this file by offset, so its size must be right.
+        places_in(folder / WEIGHTS_FILE)
+        graph = self._without_links(folder) / GRAPH_FILE
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
@@ -38,11 +48,22 @@ class OnnxRunner:
         )
         try:
             self._session = onnxruntime.InferenceSession(
-                folder / GRAPH_FILE, options, providers=["CPUExecutionProvider"]
+                graph, options, providers=["CPUExecutionProvider"]
             )
         # ONNX Runtime's errors derive from Exception alone.
         except Exception as error:
             raise damaged(folder / GRAPH_FILE, error) from error
+
+    def _without_links(self, folder: Path) -> Path:
+        """Some releases refuse weights that link out of the folder, as in the Hub's cache."""
+        names = (GRAPH_FILE, WEIGHTS_FILE)
+        if not any((folder / name).is_symlink() for name in names):
+            return folder
+        copy = Path(tempfile.mkdtemp(prefix="dualcse-"))
+        remove_with(self, copy)
+        for name in names:
+            shutil.copyfile(folder / name, copy / name)
+        return copy
 
     def __call__(self, token_ids: Sequence[list[int]]) -> NDArray[np.float32]:
         threads = min(get_num_threads(), len(token_ids))

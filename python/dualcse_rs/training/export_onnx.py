@@ -5,6 +5,7 @@ import logging
 import warnings
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from torch import nn
@@ -13,6 +14,7 @@ from ..model.calibration import FITTING_TEXTS
 from ..model.folder import GRAPH_FILE, WEIGHTS_FILE
 from ..model.int8 import quantize
 from ..model.network import Network
+from ..model.onnx_runner import turn_off_telemetry
 from ..model.weights import places_in
 
 # ONNX Runtime reads small constants, such as shapes, before it opens external files.
@@ -21,11 +23,13 @@ _SMALLEST_EXTERNAL_BYTES = 1024
 
 def export_onnx(network: Network, folder: Path, *, int8: bool) -> None:
     """Save `network` with a graph whose weights point into its safetensors file."""
+    turn_off_telemetry()
     encoder = copy.deepcopy(network.encoder).cpu().eval()
     if int8:
         quantize(encoder, [network.tokenizer.split(text)[0] for text in FITTING_TEXTS])
     graph = _trace(encoder, network.spec.max_tokens)
     Network(network.spec, network.tokenizer, encoder).save(folder)
+    _state_zero_points(graph)
     _point_at_weights(graph, folder / WEIGHTS_FILE)
     (folder / GRAPH_FILE).write_bytes(graph.SerializeToString())
 
@@ -57,6 +61,20 @@ def _trace(encoder: nn.Module, max_tokens: int) -> onnx.ModelProto:
     for part in (parts, *parts.node, *parts.input, *parts.output, *parts.value_info):
         part.ClearField("metadata_props")
     return graph
+
+
+def _state_zero_points(graph: onnx.ModelProto) -> None:
+    """Without a zero point, ONNX Runtime before 1.30 keeps a product that saturates on AVX2."""
+    shapes = {tensor.name: tensor.dims for tensor in graph.graph.initializer}
+    for node in graph.graph.node:
+        if node.op_type == "DynamicQuantizeMatMul":
+            codes = node.input[1]
+            zeros = np.zeros(shapes[codes][1], np.int8)
+            node.input[3] = name = f"{codes}.zero_point"
+            # A cross-encoder uses each layer twice.
+            if name not in shapes:
+                shapes[name] = zeros.shape
+                graph.graph.initializer.append(onnx.numpy_helper.from_array(zeros, name))
 
 
 def _point_at_weights(graph: onnx.ModelProto, weights: Path) -> None:
