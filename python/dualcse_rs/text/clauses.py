@@ -39,6 +39,7 @@ _FEWEST_WORDS = 3
 _WINDOW, _STRIDE = 7, 3
 # The most words between two marks in a sentence that has a stop, and in one that has none.
 _LONGEST_PUNCTUATED, _LONGEST_BARE = 36, 24
+_FEWEST_UNMARKED = 12
 _NEGATION_REACH = 4
 _CHARACTERS_PER_WORD = 2
 
@@ -47,6 +48,7 @@ _PAUSE = re.compile(rf"[{_PAUSES}\n\u2013/-](?:(?<=\n)|(?<=[{_PAUSES}])(?!\d)|(?
 _UNSPACED = re.compile(rf"[{CHINESE_OR_JAPANESE}{THAI_OR_KIN}]")
 _UNSPACED_CLAUSE = re.compile(rf"[^{_PAUSES}\s][^{_PAUSES}]*")
 _STOP = re.compile(r"""[.!?]["')]*(?:$| .{,11}$)""")
+_UNMARKED = re.compile(r"(?:[a-z0-9' ]|I\b)+")
 _TOKEN = re.compile(r"\S+")
 _LINKS = DEPENDENT | REPORTING | listed("and but how or so that what where which who why")
 _IN_VERB = listed("a be been being never not so the very")
@@ -65,11 +67,14 @@ def clauses(text: str, start: int, end: int) -> list[Span]:
         is_punctuated = has_stop and sentence.count(" ") < _LONGEST_PUNCTUATED
         if is_punctuated and not _PAUSE.search(sentence):
             return []
+        is_alone = 2 * len(sentence) > len(text) and sentence == text.strip()
         for first, last in _between_pauses(sentence, has_stop):
             parts.append((first, last))
             is_bare = not has_stop and last - first >= _SHORTEST_RUN_ON
             if is_bare or sentence.count(" ", first, last) >= _LONGEST_PUNCTUATED:
-                parts += _unpunctuated(sentence, first, last)
+                parts += _unpunctuated(
+                    sentence, first, last, is_alone=is_alone and last - first == len(sentence)
+                )
     return [trim(text, start + a, start + b) for a, b in parts if b - a < len(sentence)]
 
 
@@ -131,7 +136,7 @@ def _has_subject(words: list[str]) -> bool:
     return starts_clause(words) or any(map(is_verb, words[1:4]))
 
 
-def _unpunctuated(sentence: str, start: int, end: int) -> Iterator[Span]:
+def _unpunctuated(sentence: str, start: int, end: int, *, is_alone: bool) -> Iterator[Span]:
     """Cut before each likely subject, and slide a window over what is still long."""
     words = [word.strip(",.!?\"'()") for word in sentence[start:end].lower().split()]
     cuts = [0]
@@ -144,12 +149,15 @@ def _unpunctuated(sentence: str, start: int, end: int) -> Iterator[Span]:
             if is_clause and _may_cut(before, words[n]):
                 cuts.append(n)
     ranges = set(pairwise([*cuts, len(words)]))
+    # With no capital or mark at all, a verb that we do not know is the only sign of a sentence.
+    is_unmarked = is_alone and len(words) >= _FEWEST_UNMARKED and _UNMARKED.fullmatch(sentence)
+    stride = _STRIDE - 1 if is_unmarked else _STRIDE
     for first, last in list(ranges):
         guesses = list(_unlinked_subjects(words, first, last))
         ranges.update(pairwise([first, *guesses, last]))
-        longest = _WINDOW + 1 if guesses or len(cuts) > 1 else _LONGEST_BARE
+        longest = _WINDOW + 1 if guesses or len(cuts) > 1 or is_unmarked else _LONGEST_BARE
         if last - first > longest:
-            starts = [*range(first, last - _WINDOW, _STRIDE), last - _WINDOW]
+            starts = [*range(first, last - _WINDOW, stride), last - _WINDOW]
             ranges.update((_with_negation(words, n, first), n + _WINDOW) for n in starts)
     if len(ranges) > 1:
         spans = [token.span() for token in _TOKEN.finditer(sentence, start, end)]
