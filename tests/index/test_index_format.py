@@ -196,6 +196,7 @@ def test_compaction_mends_the_tables_that_filters_read(index, change):
     assert len(index.search("soup", where={"stars": 1}, contains="slow")) == 1
 
 
+@pytest.mark.filterwarnings("ignore:.* is damaged")
 def test_any_flipped_bit_in_the_database_is_harmless_or_a_clear_error(folder, tmp_path):
     """DUALCSE_FLIPS=5000 runs the long form."""
 

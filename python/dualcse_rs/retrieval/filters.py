@@ -205,11 +205,11 @@ class Fields:
 
     def declare(self, name: str, kind: str) -> int:
         """Return a field's key. Filters know it from now on, even if no document has it."""
-        self._connection.execute(
-            "INSERT OR IGNORE INTO fields VALUES (NULL, ?, ?, 0)", (name, kind)
-        )
         query = "SELECT key FROM fields WHERE name = ? AND kind = ?"
-        return int(self._connection.execute(query, (name, kind)).fetchone()[0])
+        for (key,) in self._connection.execute(query, (name, kind)):
+            return int(key or 0)
+        statement = "INSERT INTO fields VALUES (NULL, ?, ?, 0)"
+        return self._connection.execute(statement, (name, kind)).lastrowid or 0
 
     def add_aliases(self, aliases: Mapping[str, str]) -> None:
         """Let filters know fields by other names too, given as {other name: name}."""

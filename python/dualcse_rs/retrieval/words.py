@@ -151,6 +151,8 @@ def _spaced(folded: str) -> str:
 def select_keys(connection: sqlite3.Connection, query: str, *values: Any) -> Keys:
     """Read a `group_concat` of keys, which is many times quicker than a row for each."""
     (listed,) = connection.execute(query, values).fetchone()
+    if listed and listed.encode().translate(None, b"0123456789,"):
+        raise sqlite3.DatabaseError("it has a key that is not a number")
     return np.fromstring(listed or "", np.int64, sep=",")
 
 
