@@ -142,6 +142,10 @@ def kill(pid):
     assert os.waitpid(pid, 0)[1] == signal.SIGKILL, "a process failed before it was killed"
 
 
+def count_acknowledged(logs):
+    return sum(len(log.read_text().split()) for log in logs)
+
+
 def play_round(index, plains, rng, scratch, tally):
     logs = [scratch / f"{writer}.log" for writer in WRITERS]
     for log in logs:
@@ -152,12 +156,13 @@ def play_round(index, plains, rng, scratch, tally):
     os.close(held)
     journal = index.path / "dualcse.sqlite-journal"
     try:
-        deadline = time.monotonic() + 10
-        while not any(log.stat().st_size for log in logs) and time.monotonic() < deadline:
-            time.sleep(0.002)
         rng.shuffle(writers)
         while writers:
-            time.sleep(rng.uniform(0, 0.04))
+            # Waiting for writes, and not only for time, keeps a busy machine from idling through.
+            wanted, deadline = count_acknowledged(logs) + rng.randrange(4), time.monotonic() + 10
+            while count_acknowledged(logs) < wanted and time.monotonic() < deadline:
+                time.sleep(0.003)
+            time.sleep(rng.uniform(0, 0.02))
             kill(writers.pop())
             with suppress(FileNotFoundError):
                 tally["kills with a commit under way"] += any(journal.read_bytes()[:1])

@@ -182,7 +182,7 @@ class Documents:
         """Return a document whose vectors the index's model made from this very text."""
         query = "SELECT key FROM documents WHERE text_hash = ? AND text = ?"
         row = self._connection.execute(query, (_text_hash(text), text)).fetchone()
-        return None if row is None else int(row[0])
+        return row[0] if row and isinstance(row[0], int) else None
 
     def insert(self, stored: Sequence[StoredDocument], *, encoded: bool) -> None:
         """Add documents. `encoded` is false if the caller gave their vectors."""
