@@ -11,6 +11,7 @@ import typer
 
 from .. import __version__
 from . import (
+    distil,
     download,
     embed,
     evaluate,
@@ -42,6 +43,7 @@ app.command()(serve.serve)
 app.command()(score.score)
 app.command()(embed.embed)
 app.command()(export.export)
+app.command()(distil.distil)
 app.command()(experiment.experiment)
 app.add_typer(index.app, name="index")
 app.add_typer(train.app, name="train")

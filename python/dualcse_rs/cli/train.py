@@ -49,6 +49,10 @@ def dualcse(
     validation: Annotated[
         Path | None, typer.Option(help="Rows to validate on [default: a tenth of the data].")
     ] = None,
+    scores: Annotated[
+        Path | None,
+        typer.Option(help="What `dualcse distil` wrote for the texts in --data, to learn from."),
+    ] = None,
     encoder: Annotated[
         Literal["one-pass", "cross", "bi"] | None,
         typer.Option(help="How the two views are made [default: as the model's, or one-pass]."),
@@ -64,7 +68,7 @@ def dualcse(
     from ..training.recipe import Paths, Recipe, read_recipe
 
     flags, paths = _setting_flags(context), Paths(data, recipe.parent if recipe else Path())
-    settings = read_recipe(Recipe, recipe, flags).with_data(data, validation)
+    settings = read_recipe(Recipe, recipe, flags).with_data(data, validation, scores)
     from ..training.defaults import fitted_to_data
     from ..training.dualcse import train_dualcse
 
@@ -115,7 +119,7 @@ def _single_vector(
 
 def _setting_flags(context: typer.Context) -> dict[str, object]:
     """Every flag but the paths is named as the recipe setting that it overrides."""
-    paths = ("data", "output", "recipe", "validation")
+    paths = ("data", "output", "recipe", "validation", "scores")
     return {name: value for name, value in context.params.items() if name not in paths}
 
 

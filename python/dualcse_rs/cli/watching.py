@@ -1,13 +1,13 @@
-"""What the commands that train share: the check for PyTorch, and the progress of a run."""
+"""What the commands that train or distil share: the check for PyTorch, and a run's progress."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from .._extras import require
-from .console import err, note
+from .console import err, note, progress_bar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -20,6 +20,27 @@ _SECONDS_TO_AVERAGE = 600
 def require_training() -> None:
     for module in ("torch", "transformers", "accelerate"):
         require(module, extra="train")
+
+
+@contextmanager
+def logged_progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show a bar in a terminal, and a line now and then in a log."""
+    done, last_line = 0, time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        move_bar(count)
+        if _is_line_due(last_line):
+            note(f"{description}: {done:,} of {total:,}")
+            last_line = time.monotonic()
+
+    with progress_bar(description, total) as move_bar:
+        yield advance
+
+
+def _is_line_due(last_line: float) -> bool:
+    return not err.is_terminal and time.monotonic() - last_line >= _SECONDS_PER_LINE
 
 
 class _Watcher:
@@ -39,7 +60,7 @@ class _Watcher:
         self._steps = steps
         self._bar.update(self._task, completed=step, total=steps)
         # A log has no bar, and a long run validates only every few hours.
-        if not err.is_terminal and time.monotonic() - self._last_line >= _SECONDS_PER_LINE:
+        if _is_line_due(self._last_line):
             left = self._bar.tasks[0].time_remaining
             self.note(
                 f"Step {step} of {steps}" + (f", {timedelta(seconds=left)} left" if left else "")

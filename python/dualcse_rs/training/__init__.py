@@ -1,1 +1,1 @@
-"""Training and export. Everything here needs the `train` extra."""
+"""Training and export, which need the `train` extra, and distilling, which does not."""

@@ -17,6 +17,7 @@ from .topics import TopicBank, Truth, opposite
 
 LABELS = ("explicit", "implied", "neutral", "contradiction")
 DEFAULT_SUBJECT = "product"
+_SHARING_A_STATEMENT = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Batch:
     meant: Tensor
     implies: Tensor
     is_bare: Tensor
+    # The chance that each statement holds, where a label or a teacher tells it; otherwise NaN.
+    chances: Tensor
 
     def to(self, device: torch.device) -> "Batch":
         moved: dict[str, Any] = {
@@ -53,7 +56,8 @@ def plan_steps(splits: Sequence[Split], epochs: float, batch_size: int, seed: in
         rng = random.Random(f"{seed} {split.source.name}")
         size = min(batch_size, len(split.train))
         count = math.ceil(epochs * split.source.repeat * len(split.train) / size)
-        rows = _endless(split.train, rng)
+        grouping = _by_statement if split.source.scores else contrast_groups
+        rows = _endless(list(grouping(split.train)), rng)
         timed += [
             ((number + rng.random()) / count, Step(split, [next(rows) for _ in range(size)]))
             for number in range(count)
@@ -61,8 +65,18 @@ def plan_steps(splits: Sequence[Split], epochs: float, batch_size: int, seed: in
     return [step for _, step in sorted(timed, key=lambda entry: entry[0])]
 
 
-def _endless(rows: list[Example], rng: random.Random) -> Iterator[Example]:
-    groups = list(contrast_groups(rows))
+def _by_statement(rows: list[Example]) -> Iterator[list[Example]]:
+    """Texts that share a statement can be ranked for it, and it is encoded once for them all."""
+    sharing: dict[str, list[Example]] = {}
+    for row in rows:
+        sharing.setdefault(row.verdicts[0][0], []).append(row)
+    for group in sharing.values():
+        # Rows come nearest first, and a stride mixes the near with the far.
+        count = math.ceil(len(group) / _SHARING_A_STATEMENT)
+        yield from (group[start::count] for start in range(count))
+
+
+def _endless(groups: list[list[Example]], rng: random.Random) -> Iterator[Example]:
     while True:
         rng.shuffle(groups)
         for group in groups:
@@ -100,6 +114,10 @@ def make_batch(
         for twin in twins[row.premise]:
             _note_own_hypotheses(twin, says, means)
 
+    chances = torch.full((len(rows), len(statements)), torch.nan)
+    for at, row in enumerate(rows):
+        for statement, chance in row.verdicts:
+            chances[at, position[statement]] = chance
     return Batch(
         texts,
         premises=torch.tensor([position[row.premise] for row in rows]),
@@ -111,6 +129,7 @@ def make_batch(
         meant=torch.tensor([list(truths.values()) for truths in meant]),
         implies=torch.tensor([row.implies for row in rows]),
         is_bare=torch.tensor([row.is_bare for row in rows]),
+        chances=chances,
     )
 
 

@@ -75,6 +75,19 @@ def entailment_loss(says: Tensor, means: Tensor, batch: Batch, loss: Loss) -> Te
     ) / 2
 
 
+def soft_loss(says: Tensor, means: Tensor, chances: Tensor, loss: Loss) -> Tensor:
+    """Match a teacher's chances, and its order of the premises for each statement."""
+    rows, columns = (~chances.isnan()).nonzero(as_tuple=True)
+    logits = (torch.maximum(says, means)[rows, columns] - loss.threshold) / loss.temperature
+    wanted = chances[rows, columns]
+    calibration = functional.binary_cross_entropy_with_logits(
+        logits, wanted.to(logits), reduction="none"
+    )
+    leads = (wanted[:, None] - wanted).clamp(min=0) * (columns[:, None] == columns)
+    order = (leads * functional.softplus(logits - logits[:, None])).sum() / leads.sum().clamp(min=1)
+    return _mean(calibration) + order
+
+
 def implicitness_loss(r: Tensor, u: Tensor, batch: Batch, temperature: float) -> Tensor:
     """A text that implies something is more implicit than any plain one, whose views agree."""
     implicitness = 1 - (r * u).sum(1)
@@ -104,6 +117,8 @@ def total_loss(views: Tensor, batch: Batch, loss: Loss, start: Tensor | None) ->
         total = total + loss.ranking * ranking_loss(says, means + handicap, batch, loss.temperature)
     if loss.entailment:
         total = total + loss.entailment * entailment_loss(says, means, batch, loss)
+    if loss.soft:
+        total = total + loss.soft * soft_loss(says, means, batch.chances, loss)
     if loss.implicitness:
         total = total + loss.implicitness * implicitness_loss(r, u, batch, loss.temperature)
     if start is not None:

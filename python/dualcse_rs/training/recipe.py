@@ -57,6 +57,7 @@ class Loss(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     threshold: Share = 0.65
     implicitness: Weight = 0
     hold: Weight = 0
+    soft: Weight | UnsetType = UNSET
 
 
 # Keeps what the starting model knows, and copes with rows that lack hypotheses.
@@ -70,6 +71,7 @@ class Source(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     files: Annotated[list[str], Meta(min_length=1)]
     format: Literal["rows", "figqa", "snli", "texts"] = "rows"
     labels: str | None = None
+    scores: str | UnsetType = UNSET
     subjects: list[str] = []
     validation: str | None = None
     holdout: Share = 0
@@ -107,13 +109,17 @@ class Recipe(Settings, frozen=True, kw_only=True):
         for source in self.sources:
             self.loss_of(source)
 
-    def with_data(self, data: Path, validation: Path | None) -> "Recipe":
+    def with_data(
+        self, data: Path, validation: Path | None, scores: Path | None = None
+    ) -> "Recipe":
         """Without sources, train on a user's file, or on a folder's train.csv and val.csv."""
         if self.sources:
             if validation:
                 raise ValueError("This recipe names its own validation rows. Drop `validation=`.")
+            if scores:
+                raise ValueError("This recipe names its own sources. Drop `scores=`.")
             return self
-        if data.is_dir():
+        if data.is_dir() and not scores:
             if validation is None and (data / "val.csv").exists():
                 validation = data / "val.csv"
             data = data / "train.csv"
@@ -122,12 +128,23 @@ class Recipe(Settings, frozen=True, kw_only=True):
             files=[str(data.absolute())],
             validation=str(validation.absolute()) if validation else None,
             holdout=0 if validation else _OWN_DATA_HOLDOUT,
+            scores=str(scores.absolute()) if scores else UNSET,
         )
         return msgspec.structs.replace(self, sources=[source])
 
     def loss_of(self, source: Source) -> Loss:
-        loss = msgspec.convert(msgspec.to_builtins(self.loss) | source.loss, Loss)
-        if not (loss.paper or loss.ranking or loss.entailment or loss.implicitness or loss.hold):
+        # A teacher's scores are worth more than the yes or no that they round to.
+        is_soft = source.scores and self.loss.soft is UNSET
+        own = {"soft": 1, "ranking": 0, "entailment": 0} if is_soft else {}
+        loss = msgspec.convert(msgspec.to_builtins(self.loss) | own | source.loss, Loss)
+        if not (
+            loss.paper
+            or loss.ranking
+            or loss.entailment
+            or loss.implicitness
+            or loss.hold
+            or loss.soft
+        ):
             raise ValueError(f"every loss of the source {source.name!r} has weight 0")
         return loss
 

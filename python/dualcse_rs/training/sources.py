@@ -2,18 +2,23 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..analysis.tags.teaching import judged_chance
 from ..datasets.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_snli, read_sts
 from ..datasets.inli import ColumnsError, InliRow, read_inli
 from ..datasets.named_rows import read_named_rows
 from ..files.labels import read_labels
 from ..text.cleaning import clean
 from .recipe import Paths, Source
+from .scores import Scores, texts_by_hash
 
 _MOST_HELD_OUT = 2000
+# A text that is near many statements makes several rows, so that no batch grows huge.
+_VERDICTS_PER_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,10 @@ def excluded_keys(entries: Iterable[str], paths: Paths) -> frozenset[str]:
 
 
 def read_split(source: Source, paths: Paths, excluded: frozenset[str]) -> Split:
-    rows = [row for file in source.files for row in read_examples(source.format, paths(file))]
+    if source.scores:
+        rows = _scored(list(map(paths, source.files)), paths(source.scores))
+    else:
+        rows = [row for file in source.files for row in read_examples(source.format, paths(file))]
     if source.labels:
         rows = _labelled(rows, paths(source.labels))
     split = Split(source, [], [], [])
@@ -148,6 +156,29 @@ def _read_verdicts(path: Path) -> list[Example]:
         if text := clean(label.text):
             by_text.setdefault(text, {})[label.statement] = float(bool(label.holds))
     return [Example(text, verdicts=tuple(found.items())) for text, found in by_text.items()]
+
+
+def _scored(files: list[Path], path: Path) -> list[Example]:
+    """Keep the texts that a teacher has scored, with its chances."""
+    scores = Scores.read(path)
+    texts = {k: text for file in files for k, text in texts_by_hash(file, scores.reading).items()}
+    by_text: dict[str, list[tuple[str, float]]] = {}
+    for (key, statement), log_odds in scores.log_odds.items():
+        if key in texts:
+            by_text.setdefault(texts[key], []).append((statement, judged_chance(log_odds)))
+    if lost := sum(key not in texts for key, _ in scores.log_odds):
+        names = ", ".join(map(str, files))
+        problem = (
+            f"{lost:,} of {len(scores.log_odds):,} scores in {path} are of texts not in {names}."
+        )
+        if not by_text:
+            raise ValueError(f"{problem} Give the file that was distilled as `data=`.")
+        warnings.warn(f"{problem} They are left out.", stacklevel=2)
+    return [
+        Example(text, verdicts=tuple(found[at : at + _VERDICTS_PER_ROW]))
+        for text, found in by_text.items()
+        for at in range(0, len(found), _VERDICTS_PER_ROW)
+    ]
 
 
 def _labelled(rows: list[Example], path: Path) -> list[Example]:

@@ -1,0 +1,182 @@
+"""`dualcse distil`, and training on its scores, with tiny models."""
+
+import json
+import math
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+import transformers
+from tiny_models import HINTS, OPENINGS, THINGS
+from watchers import Killed
+
+import dualcse_rs as dc
+from dualcse_rs.files.document_file import ReadOptions
+from dualcse_rs.model import judge
+from dualcse_rs.training import distilling
+from dualcse_rs.training.batches import plan_steps
+from dualcse_rs.training.losses import soft_loss
+from dualcse_rs.training.recipe import Loss, Source
+from dualcse_rs.training.scores import Scores, texts_by_hash
+from dualcse_rs.training.sources import Example, Split
+
+MODEL = Path(__file__).parents[1] / "index" / "stored-v1" / "model"
+TEXTS = [f"{a} the {b} {hint}" for a in OPENINGS for b in THINGS for hint, *_ in HINTS]
+HINT_OF = {meaning: hint for hint, meaning, _ in HINTS[:4]}
+
+
+class Teacher:
+    def __init__(self):
+        self.asked, self.dies_after = [], math.inf
+
+    def log_odds(self, pairs):
+        if len(self.asked) >= self.dies_after:
+            raise Killed
+        self.asked += pairs
+        return [7.123 if HINT_OF[statement] in text else -7.123 for text, statement in pairs]
+
+
+@pytest.fixture
+def teacher(monkeypatch):
+    made = Teacher()
+    monkeypatch.setattr(judge, "load_judge", lambda _name: made)
+    return made
+
+
+@pytest.fixture
+def distil(dualcse):
+    Path("texts.csv").write_text("note,said\n" + "".join(f"a long note,{t}\n" for t in TEXTS))
+    Path("statements.txt").write_text("\n".join(HINT_OF))
+
+    def run(*flags, output="out.scores", **options):
+        asked = ["texts.csv", "--text-column=said", "--statements=statements.txt", "--model", MODEL]
+        return dualcse("distil", *asked, "--output", output, *flags, **options)
+
+    return run
+
+
+def stored(path="out.scores"):
+    texts = texts_by_hash(Path("texts.csv"), ReadOptions("said"))
+    return {(texts[key], asked): z for (key, asked), z in Scores.read(Path(path)).log_odds.items()}
+
+
+def test_the_file_holds_a_real_classifiers_answers_and_no_text(distil, backbones):
+    labels = {0: "entailment", 1: "not_entailment"}
+    options = {"id2label": labels, "initializer_range": 0.3}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.from_pretrained(backbones["bert"], **options)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained("nli")
+    transformers.AutoTokenizer.from_pretrained(backbones["bert"]).save_pretrained("nli")
+    assert "400 model-labelled pairs" in distil("--teacher=nli").err
+    found = stored()
+    expected = judge.load_judge("nli").log_odds(list(found))
+    assert np.ptp(expected) > 0.1
+    np.testing.assert_allclose(list(found.values()), expected, rtol=2e-3, atol=1e-3)
+    content = Path("out.scores").read_bytes()
+    assert len(content) < 14 * 400 + 300
+    assert b"soup" not in content
+
+
+def test_near_pairs_come_first_and_then_those_like_the_mistakes(distil, teacher):
+    distil("--pairs=80")
+    assert len(teacher.asked) == len(set(teacher.asked)) == 80
+    model, statements = dc.load(MODEL), list(HINT_OF)
+    texts, asked = model.encode(TEXTS), model.encode(statements).explicit
+    meant = texts.implicit @ asked.T
+    cosines = np.maximum(texts.explicit @ asked.T, meant)
+    pairs = [(TEXTS.index(text), statements.index(s)) for text, s in teacher.asked]
+    rank_of_text, rank_of_statement = (
+        (-cosines).argsort(0).argsort(0),
+        (-meant).argsort(1).argsort(1),
+    )
+    assert all(rank_of_text[pair] < 10 or rank_of_statement[pair] < 2 for pair in pairs[:40])
+    assert {(text, s) for s, text in enumerate(cosines.argmax(0))} <= set(pairs[:40])
+
+    wrong = [
+        (text, s)
+        for text, s in pairs[:40]
+        if (cosines[text, s] > model.threshold) != (HINT_OF[statements[s]] in TEXTS[text])
+    ]
+    assert 2 <= len(wrong) < 40
+    closeness = (-texts.implicit @ texts.implicit.T).argsort(1).argsort(1)
+    for text, s in pairs[40 : 40 + 4 * len(wrong)]:
+        assert any(closeness[other, text] < 32 for other, its in wrong if its == s)
+
+
+@pytest.mark.parametrize("dies_after", [30, 250])
+def test_a_killed_run_resumes_to_the_same_file(distil, teacher, dies_after):
+    distil(output="unbroken.scores")
+    teacher.asked, teacher.dies_after = [], dies_after
+    with pytest.raises(Killed):
+        distil()
+    teacher.dies_after = math.inf
+    distil()
+    distil()
+    assert len(teacher.asked) == 400
+    assert Path("out.scores").read_bytes() == Path("unbroken.scores").read_bytes()
+
+
+def test_scores_reach_the_disk_during_a_run(distil, teacher, monkeypatch):
+    monkeypatch.setattr(distilling, "_SECONDS_PER_SAVE", 0)
+    answer, behind = teacher.log_odds, []
+
+    def watched(pairs):
+        behind.append(len(teacher.asked) - len(stored()))
+        return answer(pairs)
+
+    teacher.log_odds = watched
+    distil("--pairs=100")
+    assert len(behind) > 3
+    assert not any(behind)
+
+
+def test_more_pairs_add_to_the_file_until_there_are_no_more(distil, teacher):
+    distil("--pairs=1")
+    distil("--pairs=100000")
+    assert len(teacher.asked) == len(stored()) == len(TEXTS) * len(HINT_OF)
+
+
+def test_another_file_or_another_teachers_is_left_alone(distil, teacher):
+    distil("--pairs=10")
+    good = Path("out.scores").read_bytes()
+    assert "as --teacher" in distil("--teacher=other", status=1).err
+    later = msgspec.msgpack.encode({"format": "dualcse-scores", "format_version": 2})
+    for content, message in [(good[:-3], "damaged"), (b"a,b\n", "not a file"), (later, "Upgrade")]:
+        Path("out.scores").write_bytes(content)
+        assert message in distil(status=1).err
+        assert Path("out.scores").read_bytes() == content
+    assert "does not exist" in distil(output="no/out.scores", status=1).err
+    assert len(teacher.asked) == 10
+
+
+def test_a_model_learns_from_the_scores(distil, teacher, dualcse, backbones):
+    distil("--pairs=1000")
+    train = ["train", "dualcse", "--scores=out.scores", "--model", backbones["bert"]]
+    train += ["--output=tuned", "--max-steps=100", "--learning-rate=5e-3"]
+    Path("other.csv").write_text("said\nsomething else\n")
+    assert "1,000 of 1,000 scores" in dualcse(*train, "--data=other.csv", status=1).err
+    dualcse(*train, "--data=texts.csv")
+    report = json.loads(Path("tuned/training.json").read_bytes())
+    assert report["before"]["data agreement"] < 70 < 90 < report["after"]["data agreement"]
+
+
+def test_the_soft_loss_agrees_with_a_plain_loop():
+    says, means, chances = torch.rand(3, 6, 3, generator=torch.Generator().manual_seed(0))
+    chances[0, 1] = chances[4] = torch.nan
+    logits = ((torch.maximum(says, means) - 0.65) / 0.05).tolist()
+    known = [(logits[t][s], chances[t, s].item(), s) for t, s in (chances >= 0).nonzero().tolist()]
+    calibration = [p * np.logaddexp(0, -z) + (1 - p) * np.logaddexp(0, z) for z, p, _ in known]
+    leads = [(p - q, y - z) for z, p, s in known for y, q, its in known if s == its and p > q]
+    order = sum(lead * np.logaddexp(0, gap) for lead, gap in leads) / sum(w for w, _ in leads)
+    found = soft_loss(says, means, chances, Loss()).item()
+    assert found == pytest.approx(np.mean(calibration) + order, rel=1e-5)
+
+
+def test_texts_that_share_a_statement_share_a_batch():
+    rows = [Example(f"t{i}", verdicts=((f"s{i % 40}", 1.0),)) for i in range(320)]
+    split = Split(Source(name="s", files=["f"], scores="f.scores"), rows, [], [])
+    steps = plan_steps([split], 1, 32, 0)
+    assert {len({row.statements()[0] for row in step.rows}) for step in steps} == {4}
+    assert {row for step in steps for row in step.rows} == set(rows)
