@@ -1,123 +1,184 @@
 """Cuts the plain statements out of an English passage.
 
 "Sadly the wifi was really slow, so we left" holds "The wifi was slow". There is no parser here:
-a statement is a stretch between two breaks that has a subject and a verb, and ends whole.
+a statement is a stretch between two breaks that has a subject and a verb, and ends whole. When in
+doubt a stretch is refused, since a theme has many passages and needs one name.
 """
 
 import re
 from collections.abc import Iterator
 
+from ...text import words as english
+from ...text.words import AUXILIARIES, DETERMINERS, listed
+
 MOST_WORDS = 14
 
+_PRONOUNS = listed("everyone everything i it nobody nothing people someone there they this we you")
+_PERSONS = listed("he i she they we you")
+_ARTICLES = DETERMINERS | listed("all most some")
+_BEING = listed("am are aren't be been is isn't was wasn't were weren't")
+_HAVING = listed("had has have")
+_VERBS = english.VERBS | listed(
+    "allows causes crashes freezes gives helps lacks prevents protects runs seemed shows stole"
+)
+_PREPOSITIONS = english.PREPOSITIONS | listed("after before over through")
+_JOINS = listed(
+    "although as because but cause except however once plus since so then though until when "
+    "whenever whereas while whilst yet"
+)
+# Nothing is claimed after one of these, and the thought before it is not yet whole.
+_SUPPOSING = listed("how if than unless what where whether which who whom whose why")
+_FILLERS = listed(
+    "absolutely actually already also basically certainly completely definitely even exceptionally "
+    "extremely fairly honestly incredibly just literally now pretty quite rather really recently "
+    "simply somewhat still super totally truly very exactly kinda"
+)
+_OPENERS = _JOINS | listed(
+    "and anyway finally first hello hi luckily oh ok okay or overall please sadly that today "
+    "unfortunately well yes yesterday"
+)
+_ADVERBS = listed("always never not often only to")
+_GRAMMAR = _PRONOUNS | _PERSONS | _ARTICLES | AUXILIARIES | _PREPOSITIONS | _JOINS | _ADVERBS
+_GRAMMAR |= _SUPPOSING | _BEING | listed("and being get him me no one or that them us")
+_DANGLING = (english.UNFINISHED | english.SELDOM_LAST | _ARTICLES | _ADVERBS | _FILLERS) | listed(
+    "became being best feel felt find found get going got its make made more need other same see "
+    "seem seemed seems told too tried try want wanted went worst"
+)
 
-def _any(words: str) -> str:
-    return f"(?:{'|'.join(words.split())})"
-
-
-_PRONOUN = _any("i we it they there he she you people someone nobody everyone everything nothing")
-_DETERMINER = _any("the my our their his her this these a an some all")
-_HELPING = _any(
-    "am is are was were has have had do does did can cannot could will would should must won't "
-    "can't (?:is|are|was|were|has|have|had|do|does|did|could|would|should)n't"
-)
-_COMMON_VERB = _any(
-    "[a-z]{2,}[^e\\W]ed keeps? kept takes took makes made gives gave came comes went goes got gets "
-    "feels felt looks seems runs ran works fits tastes smells needs helps causes sent said told "
-    "broke lost left stole crashes freezes says shows lacks allows prevents protects"
-)
-_PREPOSITION = _any(
-    "about after against at before by during for from in into of on over since through to until "
-    "with within without"
-)
-_JOINING = _any(
-    "but because although though so while whilst which who whom whose where whereas when whenever "
-    "however if unless whether since until as than why how what then plus yet except cause"
-)
-_FILLER = _any(
-    "really very extremely absolutely totally just also quite pretty super so definitely actually "
-    "literally simply truly incredibly honestly basically completely even still now fairly rather "
-    "exceptionally somewhat certainly recently already"
-)
-_OPENER = _any(
-    "and or so well oh yes ok okay hi hello please overall unfortunately sadly luckily anyway "
-    "today yesterday finally first once now also plus"
-)
-_NOT_A_NOUN = (
-    f"(?:{_PRONOUN}|{_DETERMINER}|{_HELPING}|{_PREPOSITION}|{_JOINING}|"
-    f"{_any('and or not no that me us them him never only always get got be been being one')})"
-)
-_NOUN = rf"(?!{_NOT_A_NOUN} )[\w'-]+ "
-
-_FILLERS = re.compile(rf"(?<!not )(?<!n't )\b(?:{_FILLER}|a (?:little )?bit(?! of)) (?=\w)", re.I)
-_BREAK = re.compile(
-    rf"([,;:.!?()\[\]…—–]+| -+ |\b{_JOINING}\b(?!['-])|"
-    rf"\b(?:and|or|that|after|before)(?= (?:{_PRONOUN}\b|{_DETERMINER} (?:\w+ ){{1,2}}{_HELPING} )))",
-    re.I,
-)
-# After these nothing is claimed, and before those a thought is not yet whole.
-_SUPPOSING = {"if", "unless", "whether", "than", "what", "how", "which", "who", "whom", "whose"}
-_UNFINISHED = {"if", "whether", "than", "what", "how", "why", "where", "as", "that"}
-_LEAD = re.compile(rf"^(?:{_OPENER} |i (?:think|believe|guess|mean) )+", re.I)
-_STATEMENT = re.compile(
-    rf"(?:{_PRONOUN}(?:'\w+)? (?!{_PREPOSITION} |{_DETERMINER} |and )\w|"
-    rf"(?:{_DETERMINER} (?:{_NOUN}){{1,3}}|this |(?:{_NOUN}){{1,3}}(?={_HELPING} ))"
-    rf"(?:(?:of|in|on|for) (?:the |my )?(?:{_NOUN}){{1,2}})?"
-    rf"(?:always |never |often )?(?:{_HELPING} \w|{_COMMON_VERB}\b))",
-    re.I,
-)
-_DANGLING = re.compile(
-    rf"\b(?:{_DETERMINER}|{_HELPING}|{_PREPOSITION}|{_FILLER}|"
-    + _any(
-        "and or not no i we they he she be been being too more most such your its that like get "
-        "got make made want wanted need know think thought say said told feel felt find found "
-        "see saw seems? tried try going went became only never always sure [a-z]+'(?:s|m|ve|ll|re|d)"
-    )
-    + ")$",
-    re.I,
-)
-_TAIL = re.compile(rf" (?=(?:(?!of |to ){_PREPOSITION}|and|or|that) )", re.I)
-_WORDS_ALONE = re.compile(r"[^\W\d_]+(?:(?:[ '-])[^\W\d_]+)*")
-_QUESTIONS = [
-    (re.compile(pattern, re.I), statement)
-    for pattern, statement in (
-        (r"^(how|where) (?:do|can|should|would) i (?:go about )?", r"I want to know \1 to "),
-        (r"^(?:can|could|may) i (?:please )?", "I want to "),
-        (r"^why (is|are|was|were|has|have)(n't)? ((?:my|the) \w+) ", r"\3 \1\2 "),
-        (r"^why (am|was|have) i ", r"I \1 "),
-        (r"^(?:why )?(is|are|was) there ", r"I want to know if there \1 "),
-        (r"^(what|which) ((?:\w+ ){1,2})(?:do|can) (you|i) ", r"I want to know \1 \2\3 "),
-        (r"^what (is|are) (the [\w ]+)", r"I want to know \2"),
+_TOKEN = re.compile(r"[^\s,;:.!?()\[\]\u2026\u2013\u2014]+|\S")
+_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
+_MARKS = frozenset(",;:.!?()[]-\u2026\u2013\u2014")
+_REWORDINGS = [
+    (re.compile(pattern, re.IGNORECASE), plain)
+    for pattern, plain in (
+        ("\u2019", "'"),
+        (r"\b(?:can not|can'?t)\b", "cannot"),
+        (r"\b(does|do|did|is|are|was|were|has|have|could|would|should)n'?t\b", r"\1 not"),
+        (r"\bwon't\b", "will not"),
+        (r"\bi'?m\b", "I am"),
+        (r"\b(i|we|they|you)'ve\b", r"\1 have"),
+        (r"\b(we|they|you)'re\b", r"\1 are"),
+        (r"\b(it|there)'s(?! been| got)", r"\1 is"),
+        (r"\b(is|are|was|were) (?:so|a (?:little )?bit|a little) (?!of |that |much )", r"\1 "),
     )
 ]
-_WANTING = re.compile(r"I want to know \w+")
+_ASKING = "I want to know"
+_QUESTIONS = [
+    (re.compile(rf"{pattern}([^,.?]*)\??", re.IGNORECASE), statement)
+    for pattern, statement in (
+        (r"^(how|where) (?:do|can|should|would) i (?!go about)", rf"{_ASKING} \1 to \2."),
+        (r"^(?:can|could|may) i (?:please )?", r"I want to \1."),
+        (r"^why (is|are|was|were|has|have)( not)? ((?:my|the) \w+) ", r"\3 \1\2 \4."),
+        (r"^why (am|was|have) i ", r"I \1 \2."),
+        (r"^why (is|are|was) there ", r"There \1 \2."),
+        (r"^(?:what|which) ((?:\w+ ){1,2})(?:do|(can)) (you|i) ", rf"{_ASKING} which \1\3 \2 \4."),
+        (r"^what (?:is|are) the ", rf"{_ASKING} the \1."),
+    )
+]
 
 
 def statements_in(passage: str) -> Iterator[str]:
     """Yield a passage's statements, each also without the phrases at its end."""
-    text = " ".join(passage.replace("\u2019", "'").split())
-    for pattern, statement in _QUESTIONS:
-        text, count = pattern.subn(statement, text)
-        if count:
-            text = text.replace("?", ".", 1)
-            break
-    # The words that make a question a statement are no break.
-    asking = match[0] if (match := _WANTING.match(text)) else ""
-    pieces = ["", *_BREAK.split(_FILLERS.sub("", text.removeprefix(asking))), ""]
-    pieces[1] = asking.capitalize() + pieces[1]
-    for before, piece, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
-        clause = _LEAD.sub("", piece.strip())
-        if before.lower() in _SUPPOSING or "?" in after or not _STATEMENT.match(clause):
+    text = passage
+    for pattern, plain in (*_REWORDINGS, *_QUESTIONS):
+        text = pattern.sub(plain, text)
+    for clause in _stretches(_TOKEN.findall(text)):
+        words = [word.lower() for word in clause]
+        verb = _verb_of(words)
+        if verb is None:
             continue
-        ends = [tail.start() for tail in _TAIL.finditer(clause)]
-        for end in ends if after.lower() in _UNFINISHED else [*ends, len(clause)]:
-            part = clause[:end]
-            is_whole = _STATEMENT.match(part) and not _DANGLING.search(part)
-            if is_whole and 2 <= part.count(" ") < MOST_WORDS and _WORDS_ALONE.fullmatch(part):
-                yield as_sentence(part)
+        for end in range(verb + 1, min(len(words), MOST_WORDS) + 1):
+            if not _WORD.fullmatch(words[end - 1]):
+                break
+            if _may_end(words, end) and _is_whole(words[:verb], words[verb:end]):
+                yield as_sentence(" ".join(clause[:end]))
 
 
 def as_sentence(words: str) -> str:
     """Return some words with a capital first, no shouting, and no mark at the end."""
-    calm = re.sub(r"\b[A-Z']{4,}\b", lambda word: word[0].lower(), words.strip(" .!…。"))
+    calm = re.sub(r"\b[A-Z']{5,}\b", lambda word: word[0].lower(), words.strip(" ,.!\u2026\u3002"))
     calm = re.sub(r"\bi\b(?![.-])", "I", calm.lower() if words.isupper() else calm)
     return calm[:1].upper() + calm[1:]
+
+
+def _stretches(tokens: list[str]) -> Iterator[list[str]]:
+    """Yield the stretches that may claim something. One that breaks off ends in an ellipsis."""
+    words = [token.lower() for token in tokens]
+    clause: list[str] = []
+    is_claim = True
+    for n, (token, word) in enumerate(zip(tokens, words, strict=True)):
+        is_asking = " ".join(clause).startswith(_ASKING) and word not in _MARKS
+        is_new = word in ("and", "or", "that", "after", "before") and _verb_of(words[n + 1 :])
+        if is_asking:
+            clause.append(word)
+        elif word in _MARKS or word in _JOINS or word in _SUPPOSING or is_new:
+            is_cut = word in _SUPPOSING or word in ("as", "that")
+            if is_claim and word != "?":
+                yield [*clause, "..."] if is_cut else clause
+            # "I do not think that it is slow" claims nothing of the kind.
+            is_doubted = word == "that" and not (is_claim and _is_affirmed(clause))
+            clause, is_claim = [], word not in _SUPPOSING and not is_doubted
+        elif clause and word in _PERSONS - {"you"}:
+            clause, is_claim = [token], is_claim and _is_affirmed(clause)
+        elif word in _FILLERS and (not n or words[n - 1] != "not"):
+            continue
+        elif clause or word not in _OPENERS:
+            clause.append(token)
+    if is_claim:
+        yield clause
+
+
+def _is_affirmed(clause: list[str]) -> bool:
+    return english.NEGATIONS.isdisjoint(word.lower() for word in clause)
+
+
+def _verb_of(words: list[str]) -> int | None:
+    """Return where the subject ends, if the words start with one."""
+    if len(words) < 3:
+        return None
+    if words[0] in _PERSONS or (words[0] in _PRONOUNS and _is_verb(words[1])):
+        return 1 if words[1] in AUXILIARIES | _ADVERBS or words[1] not in _GRAMMAR else None
+    first = int(words[0] in _ARTICLES)
+    for n, word in enumerate(words[first:6], first):
+        # With no article to mark a noun, "delayed" in "flight delayed again" is no sure verb.
+        if n > first and words[n - 1] not in _GRAMMAR:
+            if word in AUXILIARIES or (first and (_is_verb(word) or word in _ADVERBS - {"to"})):
+                return n
+            if word in ("and", "of"):
+                continue
+        is_inner_article = word in ("the", "my") and words[n - 1] == "of"
+        is_noun = word not in _GRAMMAR and _WORD.fullmatch(word) and not word.endswith("ly")
+        if not (is_inner_article or is_noun) or (not n and _is_verb(word)):
+            return None
+    return None
+
+
+def _is_verb(word: str) -> bool:
+    return word in _VERBS or (len(word) > 4 and word.endswith("ed") and word[-3] != "e")
+
+
+def _may_end(words: list[str], end: int) -> bool:
+    """Tell whether a statement can do without the words from `end` on."""
+    if end == len(words):
+        return True
+    is_extra = words[end] in _PREPOSITIONS - {"like", "of", "than", "to"} or words[end] == "and"
+    return is_extra and not _is_verb(words[end - 1]) and not words[end - 1].endswith("ing")
+
+
+def _is_whole(subject: list[str], predicate: list[str]) -> bool:
+    last = predicate[-1]
+    if last in _DANGLING or subject[0] in ("he", "she", "his", "her", "you", "your"):
+        return False
+    if not english.REPORTING.isdisjoint(predicate) or "told" in predicate:
+        return False
+    rest = [w for w in predicate if w not in AUXILIARIES | _BEING | _ADVERBS and w[-2:] != "ly"]
+    if len(rest) != 1:
+        return bool(rest)
+    # One word does after "is" or "has". A verb alone, as in "I would recommend", lacks an object.
+    if subject[0] in _PERSONS and last.endswith("ing"):
+        return False
+    if not _BEING.isdisjoint(predicate):
+        return "to" not in predicate
+    return subject[0] not in _PERSONS or (
+        predicate[0] in _HAVING and len(predicate) == 2 and not _is_verb(last)
+    )

@@ -4,7 +4,7 @@ k-means is run several times, coarse and fine. The groups that are kept are thos
 best stand for all that the runs found, so they may overlap, and one unlucky run does no harm.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,18 +13,11 @@ from numpy.typing import NDArray
 
 from ...arrays.checks import Floats
 from ...arrays.similarity import cosine_matrix
-from ..tags.corpus import Batch, Sample, smallest
+from ..tags.corpus import Batch, Corpus, Sample, smallest
 from ..tags.rule import Rule, Scorer, inner
 
-# Averaged with their signs, these point from complaint to praise in any model's space.
-MOODS = {
-    "It is very good.": 1,
-    "It is very bad.": -1,
-    "I am pleased with them.": 1,
-    "I am unhappy with them.": -1,
-    "Everything went well.": 1,
-    "Everything went badly.": -1,
-}
+_GOOD = ("It is very good.", "I am pleased with them.", "Everything went well.")
+_BAD = ("It is very bad.", "I am unhappy with them.", "Everything went badly.")
 
 _AXES, _RIDGE = 128, 1.5
 # How much the rest of a document, and the mood, count beside a passage's own unit vector.
@@ -40,7 +33,9 @@ _VOCABULARY, _WORDS, _WORD_WEIGHT = 1500, 10, 0.045
 # The cut lies this far from the score of an average passage towards that of the cluster's.
 _REACH = 0.52
 # Groups whose F1 with each other is higher are one theme.
-SAME = 0.65
+_SAME = 0.65
+_NAME_PULL = 0.35
+_LEAST_FOUND = 0.55
 
 
 class Group(NamedTuple):
@@ -49,25 +44,57 @@ class Group(NamedTuple):
     rule: Rule
     scores: Floats
     members: NDArray[np.bool_]
+    mood: float
 
 
-def find_groups(sample: Sample, batch: Batch, moods: Floats, limit: int) -> list[Group]:
-    """Return up to `limit` groups, the most telling first. `moods` are the vectors of `MOODS`."""
+def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> list[Group]:
+    """Return all that the runs find. `limit` is the number of themes that is asked for."""
     vectors = batch.passages.vectors[-1]
     trust = len(vectors) / (len(vectors) + _HALF_TRUST)
-    mean = trust * sample.mean
+    moods = mood_of(vectors, praise)
     shares = np.array(list(_clusters(_spread(sample, batch, moods, trust), limit)))
     if not len(shares):
         return []
-    rules = _rules(sample, batch, shares, mean, trust)
+    rules = _rules(sample, batch, shares, trust * sample.mean, trust)
     scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
     usual, own = trust * scores.mean(axis=1), (shares * scores).sum(axis=1)
-    cuts = (usual + _REACH * (own - usual)).tolist()
-    members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > np.c_[np.float32(cuts)]
-    return [
-        Group(replace(rules[n], cut=cuts[n]), scores[n], members[n])
-        for n in _choose(members, limit)
-    ]
+    cuts = usual + _REACH * (own - usual)
+    members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > cuts[:, None]
+    rules = [replace(rule, cut=cut) for rule, cut in zip(rules, cuts.tolist(), strict=True)]
+    return list(map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist()))
+
+
+def praise_direction(corpus: Corpus) -> Floats:
+    """Return the direction from complaint to praise."""
+    good, bad = np.split(corpus.encode([*_GOOD, *_BAD], together=True), 2)
+    direction: Floats = (good - bad).sum(axis=0)
+    return direction
+
+
+def mood_of(vectors: Floats, praise: Floats) -> Floats:
+    """Return -1 for a clear complaint, up to 1 for clear praise."""
+    return np.tanh(cosine_matrix(vectors, praise[None])[:, 0] / _CLEAR_MOOD)
+
+
+def anchored(batch: Batch, group: Group, tag: Rule) -> Group:
+    """Move a group towards the tag of its name, so that the name is true of more of it."""
+    rule, pull = group.rule, _NAME_PULL * tag.trust
+    direction = unit(((1 - pull) * rule.refined + pull * tag.refined)[None])[0]
+    words = {
+        stem: (1 - pull) * rule.words.get(stem, 0) + pull * tag.words.get(stem, 0)
+        for stem in {**rule.words, **tag.words}
+    }
+    rule = replace(rule, plain=direction, refined=direction, words=words)
+    scores, by_tag = Scorer([rule, tag], batch.words)(
+        batch.passages.vectors, batch.passages.documents
+    )
+    best, tagged = batch.best(scores)[1], batch.best(by_tag)[1] > tag.cut
+    size = int(group.members.sum())
+    order = smallest(-best, size + 1)
+    is_found = np.cumsum(tagged[order[:size]]) >= _LEAST_FOUND * np.arange(1, size + 1)
+    size = int(np.flatnonzero(is_found).max(initial=0)) + 1
+    cut = float(best[order[size - 1 : size + 1]].mean()) - 1e-4
+    return Group(replace(rule, cut=cut), scores, best > cut, group.mood)
 
 
 def overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
@@ -93,9 +120,7 @@ def _spread(sample: Sample, batch: Batch, moods: Floats, trust: float) -> Floats
     scales = (trust**4 * sample.variances[-_AXES:] + _RIDGE / vectors.shape[1]) ** -0.5
     points = unit(inner(vectors - trust * sample.mean, (sample.axes[:, -_AXES:] * scales).T))
     context = unit(np.add.reduceat(points, passages.starts))[passages.documents]
-    praise = np.float32([list(MOODS.values())]) @ moods
-    mood = np.tanh(cosine_matrix(vectors, praise) / _CLEAR_MOOD)
-    mood -= trust * mood.mean()
+    mood = (moods - trust * moods.mean())[:, None]
     return unit(np.hstack([unit(points + _CONTEXT * context), _MOOD * mood]))
 
 
@@ -141,14 +166,18 @@ def _rules(sample: Sample, batch: Batch, shares: Floats, mean: Floats, trust: fl
     return rules
 
 
-def _choose(members: NDArray[np.bool_], limit: int) -> list[int]:
-    """Pick groups one by one, each the one that most improves how well all are stood for."""
-    sizes, alike = members.sum(axis=1), overlaps(members, members)
-    closeness, reached = np.square(alike, dtype=np.float64), np.zeros(len(members))
-    is_open, chosen = sizes > 1, list[int]()
+def choose(groups: Sequence[Group], found: Sequence[Group], limit: int) -> list[int]:
+    """Pick groups one by one, each the one that most improves how well all `found` are matched."""
+    if not groups:
+        return []
+    members, targets = (np.array([group.members for group in some]) for some in (groups, found))
+    closeness = np.square(overlaps(members, targets), dtype=np.float64)
+    weights, reached = np.sqrt(targets.sum(axis=1)), np.zeros(len(targets))
+    alike, is_open = overlaps(members, members), members.sum(axis=1) > 1
+    chosen: list[int] = []
     while len(chosen) < limit and is_open.any():
-        gains = ((closeness - reached).clip(0) * np.sqrt(sizes)).sum(axis=1)
+        gains = ((closeness - reached).clip(0) * weights).sum(axis=1)
         chosen.append(best := int(np.where(is_open, gains, -1).argmax()))
         reached = np.maximum(reached, closeness[best])
-        is_open &= alike[best] <= SAME
+        is_open &= alike[best] <= _SAME
     return chosen

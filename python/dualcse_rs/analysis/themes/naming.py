@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,17 +21,25 @@ from ...text.cleaning import clean
 from ..tags.corpus import Batch, Corpus, Sample, smallest, stop_stems
 from ..tags.rule import Rule, Scorer, inner
 from .clauses import MOST_WORDS, as_sentence, statements_in
-from .groups import Group, unit
+from .groups import Group, mood_of, unit
 
-_READ_PASSAGES, _OWN, _FROM_BANK = 60, 7, 5
-_LONGEST_PASSAGE, _LONGEST_NAME = 600, 100
-_EASY_LENGTH, _PER_WORD, _PER_RARE_WORD, _IMPLICIT = 6, 0.015, 0.04, 0.3
-_BANK_BONUS, _FRAGMENT = 0.03, 0.25
+_READ_PASSAGES, _OWN, _FROM_BANK = 50, 5, 3
+_LONGEST_PASSAGE, _LONGEST_NAME = 400, 100
+_EASY_LENGTH, _PER_WORD, _PER_RARE_WORD, _USUAL_SHARE = 6, 0.015, 0.02, 0.1
+_PER_ODD_PAIR = 0.04
+_BANK_BONUS, _MOOD = 0.03, 0.08
 _SAME_NAME = 0.88
 _OWN_WORDS = 0.2
 
 
-class Candidate(NamedTuple):
+class Name(NamedTuple):
+    """A statement for a group."""
+
+    text: str
+    vector: Floats
+
+
+class _Candidate(NamedTuple):
     """A possible name. Its `merit` is what speaks for it before it is encoded."""
 
     text: str
@@ -38,127 +47,152 @@ class Candidate(NamedTuple):
     merit: float
 
 
-class Name(NamedTuple):
-    """A statement, with what tagging needs of it."""
+class _Usage:
+    """How the sample's writers use words."""
 
-    text: str
-    vector: Floats
-    stems: Sequence[str]
+    def __init__(self, batch: Batch) -> None:
+        pairs = Counter(pair for item in batch.items for pair in set(pairwise(item.stems)))
+        self._shared = {pair for pair, writers in pairs.items() if writers > 1} | _bank().pairs
+        self._written = {word for item in batch.items for word in item.document.text.split()}
+
+    def oddness(self, words: Sequence[str]) -> int:
+        """Count the pairs of adjacent stems that nobody else wrote. Slips of grammar are such."""
+        return sum(pair not in self._shared for pair in pairwise(words))
+
+    def recased(self, text: str) -> str:
+        """Take the capitals off the words that others write without."""
+        words = (word.lower() if word.lower() in self._written else word for word in text.split())
+        return as_sentence(" ".join(words))
+
+
+class _Vocabulary:
+    """The words of a group, beside those of the whole sample."""
+
+    def __init__(self, sample: Sample, batch: Batch, usage: _Usage, group: Group) -> None:
+        self._sample, self._usage, self._size = sample, usage, int(group.members.sum())
+        self.held: Counter[str] = Counter()
+        for number in np.flatnonzero(group.members):
+            self.held.update(batch.counts[number].keys())
+
+    def weigh(self, text: str, words: Sequence[str], bonus: float = 0) -> _Candidate:
+        """Short is good, and a word that few of the group use is one writer's detail."""
+        content, usual = _content(words), max(_USUAL_SHARE * self._size, 2)
+        counts = [max(self.held[stem], 0.5) for stem in content] or [0.5]
+        faults = (
+            _PER_RARE_WORD * sum(max(math.log(usual / count), 0) ** 2 for count in counts)
+            + _PER_WORD * max(text.count(" ") + 1 - _EASY_LENGTH, 0)
+            + _PER_ODD_PAIR * self._usage.oddness(words)
+        )
+        return _Candidate(text, content, bonus - faults)
+
+    def promise(self, candidate: _Candidate) -> float:
+        """Guess a candidate's worth from how much more the group uses its words than the rest."""
+        sample, words = self._sample, candidate.stems
+        surplus = (self.held[s] / self._size - sample.holders(s) / sample.size for s in words)
+        keyness = sum(max(share, 0) ** 0.5 for share in surplus)
+        return keyness / math.sqrt(len(words) + 1) + 2 * candidate.merit
 
 
 def name_groups(
-    corpus: Corpus, sample: Sample, batch: Batch, groups: Sequence[Group]
+    corpus: Corpus, sample: Sample, batch: Batch, groups: Sequence[Group], praise: Floats
 ) -> list[tuple[Group, Name]]:
     """Name the groups. One whose every name is another's only repeats it, and is dropped."""
-    if not groups:
+    usage, offers = _Usage(batch), []
+    for group in groups:
+        read = _best_passages(batch, group, corpus.about.cleaning)
+        offers.append(_offer(_Vocabulary(sample, batch, usage, group), usage, group, read))
+    distinct = {candidate.text: candidate.stems for offer in offers for candidate in offer}
+    if not distinct:
         return []
-    offers = [_candidates(corpus, sample, batch, group) for group in groups]
-    distinct = {c.text: c.stems for offer in offers for c in offer}
     numbers = {text: number for number, text in enumerate(distinct)}
     vectors = corpus.encode(list(distinct), together=True)
-    rules = []
-    for direction, words in zip(
-        unit(inner(vectors, sample.whitening)), distinct.values(), strict=True
-    ):
-        rarities = {stem: sample.rarity(stem) for stem in words}
-        weights = {
-            s: _OWN_WORDS * rarity / sum(rarities.values()) for s, rarity in rarities.items()
-        }
-        rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, weights))
-    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
-    scores = np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+    scores, moods = (
+        _scores(sample, batch, vectors, list(distinct.values())),
+        mood_of(vectors, praise),
+    )
     ranked = []
     for place, (group, offer) in enumerate(zip(groups, offers, strict=True)):
         size = int(group.members.sum())
-        for candidate in offer:
-            own = scores[numbers[candidate.text]]
-            fit = group.members[smallest(-own, size)].mean()
-            ranked.append((-(fit + candidate.merit), place, candidate.text))
+        for text, _, merit in offer:
+            fit = float(group.members[smallest(-scores[numbers[text]], size)].mean())
+            clash = abs(float(moods[numbers[text]]) - group.mood)
+            ranked.append((_MOOD * clash - fit - merit, place, text))
     alike = cosine_matrix(vectors) > _SAME_NAME
-    names: list[str | None] = [None] * len(groups)
+    names: dict[int, Name] = {}
     is_taken = np.zeros(len(distinct), np.bool_)
     for _, place, text in sorted(ranked):
-        if names[place] is None and not is_taken[numbers[text]]:
-            names[place] = text
+        if place not in names and not is_taken[numbers[text]]:
+            names[place] = Name(text, vectors[numbers[text]])
             is_taken |= alike[numbers[text]]
-    named = [(group, text) for group, text in zip(groups, names, strict=True) if text]
-    words = stems([text for _, text in named])
-    return [
-        (group, Name(text, vectors[numbers[text]], own))
-        for (group, text), own in zip(named, words, strict=True)
+    return [(groups[place], names[place]) for place in sorted(names)]
+
+
+def _scores(
+    sample: Sample, batch: Batch, vectors: Floats, words: Sequence[Sequence[str]]
+) -> Floats:
+    """Score each document for each statement, as tagging does before its feedback."""
+    rules = []
+    for direction, own in zip(unit(inner(vectors, sample.whitening)), words, strict=True):
+        total = sum(map(sample.rarity, own))
+        weights = {stem: _OWN_WORDS * sample.rarity(stem) / total for stem in own}
+        rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, weights))
+    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
+    return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+
+
+def _offer(
+    vocabulary: _Vocabulary, usage: _Usage, group: Group, read: dict[str, float]
+) -> list[_Candidate]:
+    """Return the few candidates that are worth encoding."""
+    found = {
+        usage.recased(text): score
+        for passage, score in reversed(read.items())
+        for text in statements_in(passage)
+    }
+    own = list(map(vocabulary.weigh, found, stems(list(found))))
+    own.sort(key=lambda c: (-vocabulary.promise(c) - found[c.text], c.text))
+    banked = [
+        vocabulary.weigh(text, words, _BANK_BONUS)
+        for text, words in {e for stem in group.rule.words for e in _bank().by_stem.get(stem, ())}
+        if all(stem in vocabulary.held or stem in stop_stems() for stem in words)
     ]
+    banked.sort(key=lambda c: (-vocabulary.promise(c), c.text))
+    if own or banked:
+        return own[:_OWN] + banked[:_FROM_BANK]
+    # Texts in another language, or with no verb, are named by one of themselves.
+    whole = [as_sentence(" ".join(text.split()[:MOST_WORDS])[:_LONGEST_NAME]) for text in read]
+    own = list(map(vocabulary.weigh, whole, stems(whole)))
+    return sorted(own, key=lambda c: (-vocabulary.promise(c), c.text))[:_OWN]
 
 
-def _candidates(corpus: Corpus, sample: Sample, batch: Batch, group: Group) -> list[Candidate]:
-    size = int(group.members.sum())
-    held = Counter(stem for n in np.flatnonzero(group.members) for stem in batch.counts[n])
-
-    def keyness(words: Sequence[str]) -> float:
-        total = sum(max(held[s] / size - sample.holders(s) / sample.size, 0) ** 0.5 for s in words)
-        return total / math.sqrt(len(words) + 1)
-
-    def merit(text: str, words: Sequence[str]) -> float:
-        rare = sum(held[stem] < max(2, 0.03 * size) for stem in words)
-        return (
-            -_PER_RARE_WORD * rare
-            - _PER_WORD * max(len(text.split()) - _EASY_LENGTH, 0)
-            - 0.1 * (not words)
-        )
-
-    rows = smallest(-group.scores, _READ_PASSAGES)
-    rows = rows[group.scores[rows] > group.rule.cut]
-    passages = [
-        clean(
-            batch.items[number].document.text[start:end][:_LONGEST_PASSAGE], corpus.about.cleaning
-        )
-        for number, (start, end) in zip(
-            batch.passages.documents[rows], batch.passages.spans[rows], strict=True
-        )
-    ]
-    found: dict[str, float] = {}
-    for passage, score in zip(passages, group.scores[rows].tolist(), strict=True):
-        for text in statements_in(passage):
-            found.setdefault(text, score)
-    own = []
-    for (text, score), words in zip(found.items(), _content(list(found)), strict=True):
-        own.append(
-            (
-                -(keyness(words) + score + 3 * merit(text, words)),
-                Candidate(text, words, merit(text, words)),
-            )
-        )
-    offer = [candidate for _, candidate in sorted(own)[:_OWN]]
-    texts, contents, by_stem = _bank()
-    near = {n for stem in group.rule.words for n in by_stem.get(stem, ())}
-    usable = [n for n in near if all(map(held.__contains__, contents[n]))]
-    best = sorted(
-        usable, key=lambda n: (-keyness(contents[n]) - 3 * merit(texts[n], contents[n]), n)
-    )[:_FROM_BANK]
-    offer += [
-        Candidate(texts[n], contents[n], merit(texts[n], contents[n]) + _BANK_BONUS) for n in best
-    ]
-    if len(offer) < 3:
-        whole = [
-            as_sentence(" ".join(p.split()[:MOST_WORDS])[:_LONGEST_NAME]) for p in passages[:5]
-        ]
-        offer += [
-            Candidate(t, w, merit(t, w) - _FRAGMENT)
-            for t, w in zip(whole, _content(whole), strict=True)
-        ]
-    return offer
+def _best_passages(batch: Batch, group: Group, cleaning: int) -> dict[str, float]:
+    """Return a group's best passages as the model read them, with their scores."""
+    passages, rows = batch.passages, smallest(-group.scores, _READ_PASSAGES)
+    read: dict[str, float] = {}
+    for row in rows[group.scores[rows] > group.rule.cut]:
+        passage = batch.items[passages.documents[row]].document.text[slice(*passages.spans[row])]
+        read.setdefault(clean(passage[:_LONGEST_PASSAGE], cleaning), float(group.scores[row]))
+    return read
 
 
-def _content(texts: Sequence[str]) -> list[list[str]]:
-    return [sorted(set(words) - stop_stems()) for words in stems(texts)]
+def _content(words: Sequence[str]) -> list[str]:
+    return sorted(set(words) - stop_stems())
+
+
+class _Bank(NamedTuple):
+    """Statements with their stems, under each stem, and all their pairs of adjacent stems."""
+
+    by_stem: dict[str, list[tuple[str, tuple[str, ...]]]]
+    pairs: set[tuple[str, str]]
 
 
 @cache
-def _bank() -> tuple[list[str], list[list[str]], dict[str, list[int]]]:
+def _bank() -> _Bank:
     lines = files(__package__).joinpath("statements.txt").read_text("utf-8").splitlines()
     texts = [line for line in lines if line and not line.startswith("#")]
-    contents = _content(texts)
-    by_stem: dict[str, list[int]] = {}
-    for number, words in enumerate(contents):
-        for stem in words:
-            by_stem.setdefault(stem, []).append(number)
-    return texts, contents, by_stem
+    bank = _Bank({}, set())
+    for text, words in zip(texts, stems(texts), strict=True):
+        bank.pairs.update(pairwise(words))
+        for stem in _content(words):
+            bank.by_stem.setdefault(stem, []).append((text, tuple(words)))
+    return bank

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +12,15 @@ from ...arrays.checks import Floats, as_count
 from ...arrays.similarity import cosine_matrix, implicitness
 from ...retrieval.ranking import Result, best_rows, matches_at
 from ...retrieval.selection import Selection
+from ...retrieval.words import stems
 from ..display import counted
 from ..report import render
 from ..tables import Rows, Tabular, check_destination, replace_file
 from ..tags import Corpus, Tags, tag
 from ..tags.corpus import Batch, Sample, text_key
 from ..tags.refining import refine
-from ..tags.rule import Columns
-from .groups import MOODS, Group, find_groups
+from ..tags.rule import Columns, Rule
+from .groups import Group, anchored, choose, find_groups, praise_direction
 from .naming import Name, name_groups
 
 MAX_THEMES = 200
@@ -27,6 +28,7 @@ MAX_THEMES = 200
 _SAMPLE_DOCUMENTS = 5000
 _TYPICAL_EXAMPLES = 3
 _THEMES_AT_ONCE = 32
+_SPARE = 1.25
 
 
 @dataclass(frozen=True)
@@ -120,9 +122,8 @@ def themes(
     found: list[Theme] = []
     is_covered = np.zeros(len(corpus), np.bool_)
     if batch := sample.batch:
-        groups = find_groups(sample, batch, corpus.encode(list(MOODS), together=True), limit)
-        named = name_groups(corpus, sample, batch, groups)
-        for group, name, members, again in _members(corpus, named, is_open):
+        named = _named_groups(corpus, sample, batch, limit)
+        for (group, name, _), members, again in _members(corpus, named, is_open):
             is_covered[members] = True
             own = list(map(ids.__getitem__, members.tolist()))
             examples = _examples(batch, group, name.vector)
@@ -141,21 +142,37 @@ def _untagged(corpus: Corpus, without: Tags | Sequence[str]) -> NDArray[np.bool_
     return ~np.fromiter(map(tagged.__contains__, corpus.census.ids), np.bool_, len(corpus))
 
 
+class _Named(NamedTuple):
+    group: Group
+    name: Name
+    tag: Rule
+
+
+def _named_groups(corpus: Corpus, sample: Sample, batch: Batch, limit: int) -> list[_Named]:
+    """Name more groups than are asked for, since some fit no name and some end up as one."""
+    praise = praise_direction(corpus)
+    found = find_groups(sample, batch, praise, limit)
+    groups = [found[n] for n in choose(found, found, round(_SPARE * limit) + 2)]
+    pairs = name_groups(corpus, sample, batch, groups, praise)
+    named = []
+    for (group, name), words in zip(pairs, stems([name.text for _, name in pairs]), strict=True):
+        rule = refine(corpus, name.vector, words)
+        named.append(_Named(anchored(batch, group, rule), name, rule))
+    return [named[n] for n in choose([group for group, _, _ in named], found, limit)]
+
+
 def _members(
-    corpus: Corpus, named: Sequence[tuple[Group, Name]], is_open: NDArray[np.bool_]
-) -> Iterator[tuple[Group, Name, Columns, float]]:
+    corpus: Corpus, named: Sequence[_Named], is_open: NDArray[np.bool_]
+) -> Iterator[tuple[_Named, Columns, float]]:
     """Add each group's documents, best first, and the share that its name's tag has too."""
     for first in range(0, len(named), _THEMES_AT_ONCE):
         some = named[first : first + _THEMES_AT_ONCE]
-        tags = [refine(corpus, name.vector, name.stems) for _, name in some]
-        scores = corpus.score([*(group.rule for group, _ in some), *tags])
-        for (group, name), rule, own, by_name in zip(
-            some, tags, scores, scores[len(some) :], strict=False
-        ):
-            members = np.flatnonzero((own > group.rule.cut) & is_open)
+        scores = corpus.score([rule for one in some for rule in (one.group.rule, one.tag)])
+        for one, own, by_name in zip(some, scores[::2], scores[1::2], strict=True):
+            members = np.flatnonzero((own > one.group.rule.cut) & is_open)
             if len(members):
                 members = members[np.argsort(-own[members], kind="stable")]
-                yield group, name, members, float((by_name[members] > rule.cut).mean())
+                yield one, members, float((by_name[members] > one.tag.cut).mean())
 
 
 def _examples(batch: Batch, group: Group, name: Floats) -> list[Result]:
