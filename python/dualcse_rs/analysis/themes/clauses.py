@@ -48,6 +48,7 @@ _DANGLING = (english.UNFINISHED | english.SELDOM_LAST | _ARTICLES | _ADVERBS | _
 _TOKEN = re.compile(r"[^\s,;:.!?()\[\]\u2026\u2013\u2014]+|\S")
 _WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
 _MARKS = frozenset(",;:.!?()[]-\u2026\u2013\u2014")
+_SHORTENED = re.compile(r"['\u2019]|n ?(?:ot|t)\b|[Ii]m\b| so | bit | little ")
 _REWORDINGS = [
     (re.compile(pattern, re.IGNORECASE), plain)
     for pattern, plain in (
@@ -63,16 +64,17 @@ _REWORDINGS = [
     )
 ]
 _ASKING = "I want to know"
+_ASKING_WORDS = _ASKING.split()
 _QUESTIONS = [
     (re.compile(rf"{pattern}([^,.?]*)\??", re.IGNORECASE), statement)
     for pattern, statement in (
-        (r"^(how|where) (?:do|can|should|would) i (?!go about)", rf"{_ASKING} \1 to \2."),
-        (r"^(?:can|could|may) i (?:please )?", r"I want to \1."),
-        (r"^why (is|are|was|were|has|have)( not)? ((?:my|the) \w+) ", r"\3 \1\2 \4."),
-        (r"^why (am|was|have) i ", r"I \1 \2."),
-        (r"^why (is|are|was) there ", r"There \1 \2."),
-        (r"^(?:what|which) ((?:\w+ ){1,2})(?:do|(can)) (you|i) ", rf"{_ASKING} which \1\3 \2 \4."),
-        (r"^what (?:is|are) the ", rf"{_ASKING} the \1."),
+        (r"(how|where) (?:do|can|should|would) i (?!go about)", rf"{_ASKING} \1 to \2."),
+        (r"(?:can|could|may) i (?:please )?", r"I want to \1."),
+        (r"why (is|are|was|were|has|have)( not)? ((?:my|the) \w+) ", r"\3 \1\2 \4."),
+        (r"why (am|was|have) i ", r"I \1 \2."),
+        (r"why (is|are|was) there ", r"There \1 \2."),
+        (r"(?:what|which) ((?:\w+ ){1,2})(?:do|(can)) (you|i) ", rf"{_ASKING} which \1\3 \2 \4."),
+        (r"what (?:is|are) the ", rf"{_ASKING} the \1."),
     )
 ]
 
@@ -80,8 +82,11 @@ _QUESTIONS = [
 def statements_in(passage: str) -> Iterator[str]:
     """Yield a passage's statements, each also without the phrases at its end."""
     text = passage
-    for pattern, plain in (*_REWORDINGS, *_QUESTIONS):
+    for pattern, plain in _REWORDINGS if _SHORTENED.search(text) else ():
         text = pattern.sub(plain, text)
+    for pattern, plain in _QUESTIONS:
+        if question := pattern.match(text):
+            text = question.expand(plain) + text[question.end() :]
     for clause in _stretches(_TOKEN.findall(text)):
         words = [word.lower() for word in clause]
         verb = _verb_of(words)
@@ -107,7 +112,7 @@ def _stretches(tokens: list[str]) -> Iterator[list[str]]:
     clause: list[str] = []
     is_claim = True
     for n, (token, word) in enumerate(zip(tokens, words, strict=True)):
-        is_asking = " ".join(clause).startswith(_ASKING) and word not in _MARKS
+        is_asking = clause[:4] == _ASKING_WORDS and word not in _MARKS
         is_new = word in ("and", "or", "that", "after", "before") and _verb_of(words[n + 1 :])
         if is_asking:
             clause.append(word)
