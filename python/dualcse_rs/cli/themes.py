@@ -47,6 +47,7 @@ def themes(
     html: options.Html = None,
     model: options.Model = None,
     text_column: options.TextColumn = None,
+    text_columns: options.TextColumns = None,
     id_column: options.IdColumn = None,
     ignore_column: options.IgnoreColumn = None,
     encoding: options.Encoding = None,

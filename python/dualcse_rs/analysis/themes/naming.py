@@ -97,10 +97,7 @@ def name_groups(
     corpus: Corpus, sample: Sample, batch: Batch, groups: Sequence[Group], praise: Floats
 ) -> list[tuple[Group, Name]]:
     """Name the groups. One whose every name is another's only repeats it, and is dropped."""
-    usage, offers = _Usage(batch), []
-    for group in groups:
-        read = _best_passages(batch, group, corpus.about.cleaning)
-        offers.append(_offer(_Vocabulary(sample, batch, usage, group), usage, group, read))
+    offers = _offers(sample, batch, groups, corpus.about.cleaning)
     distinct = {candidate.text: candidate.stems for offer in offers for candidate in offer}
     if not distinct:
         return []
@@ -140,29 +137,34 @@ def _scores(
     return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
 
 
-def _offer(
-    vocabulary: _Vocabulary, usage: _Usage, group: Group, read: dict[str, float]
-) -> list[_Candidate]:
-    """Return the few candidates that are worth encoding."""
-    found = {
-        usage.recased(text): score
-        for passage, score in reversed(read.items())
-        for text in statements_in(passage)
-    }
-    own = list(map(vocabulary.weigh, found, stems(list(found))))
-    own.sort(key=lambda c: (-vocabulary.promise(c) - found[c.text], c.text))
-    banked = [
-        vocabulary.weigh(text, words, _BANK_BONUS)
-        for text, words in {e for stem in group.rule.words for e in _bank().by_stem.get(stem, ())}
-        if all(stem in vocabulary.held or stem in stop_stems() for stem in words)
-    ]
-    banked.sort(key=lambda c: (-vocabulary.promise(c), c.text))
-    if own or banked:
-        return own[:_OWN] + banked[:_FROM_BANK]
-    # Texts in another language, or with no verb, are named by one of themselves.
-    whole = [as_sentence(" ".join(text.split()[:MOST_WORDS])[:_LONGEST_NAME]) for text in read]
-    own = list(map(vocabulary.weigh, whole, stems(whole)))
-    return sorted(own, key=lambda c: (-vocabulary.promise(c), c.text))[:_OWN]
+def _offers(
+    sample: Sample, batch: Batch, groups: Sequence[Group], cleaning: int
+) -> list[list[_Candidate]]:
+    """Return for each group the few candidates that are worth encoding."""
+    usage = _Usage(batch)
+    read = [_best_passages(batch, group, cleaning) for group in groups]
+    said = {p: list(map(usage.recased, statements_in(p))) for p in set().union(*read)}
+    texts = list(set().union(*said.values()))
+    words = dict(zip(texts, stems(texts), strict=True))
+    offers = []
+    for group, passages in zip(groups, read, strict=True):
+        vocabulary = _Vocabulary(sample, batch, usage, group)
+        scores = {text: score for p, score in reversed(passages.items()) for text in said[p]}
+        own = [vocabulary.weigh(text, words[text]) for text in scores]
+        banked = [
+            vocabulary.weigh(*entry, _BANK_BONUS)
+            for entry in {e for stem in group.rule.words for e in _bank().by_stem.get(stem, ())}
+            if all(stem in vocabulary.held or stem in stop_stems() for stem in entry[1])
+        ]
+        if not own and not banked:
+            # Texts in another language, or with no verb, are named by one of themselves.
+            cut = [as_sentence(" ".join(p.split()[:MOST_WORDS])[:_LONGEST_NAME]) for p in passages]
+            scores = dict(zip(cut, passages.values(), strict=True))
+            own = list(map(vocabulary.weigh, cut, stems(cut)))
+        own.sort(key=lambda c: (-vocabulary.promise(c) - scores[c.text], c.text))
+        banked.sort(key=lambda c: (-vocabulary.promise(c), c.text))
+        offers.append(own[:_OWN] + banked[:_FROM_BANK])
+    return offers
 
 
 def _best_passages(batch: Batch, group: Group, cleaning: int) -> dict[str, float]:

@@ -14,8 +14,8 @@ from ...retrieval.ranking import Result, best_rows, matches_at
 from ...retrieval.selection import Selection
 from ...retrieval.words import stems
 from ..display import counted
-from ..report import render
-from ..tables import Rows, Tabular, check_destination, replace_file
+from ..report import write_page
+from ..tables import Rows, Tabular
 from ..tags import Corpus, Tags, tag
 from ..tags.corpus import Batch, Sample, text_key
 from ..tags.refining import refine
@@ -90,10 +90,7 @@ class Themes(list[Theme], Tabular):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write an HTML page of the themes, with their sizes and examples."""
-        destination = check_destination(path, ".html")
-        about = f"{self.summary()} From {self._origin}"
-        page = render("themes.html", title="Themes", about=about, themes=self)
-        replace_file(destination, lambda draft: draft.write_text(page, "utf-8"))
+        write_page(path, "themes.html", self.total, self._origin, title="Themes", themes=self)
 
     def _rows(self) -> Rows:
         rows = (
