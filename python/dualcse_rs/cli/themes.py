@@ -27,7 +27,7 @@ def themes(
         ),
     ] = None,
     statements_file: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             "--without-file", metavar="FILE", help="Likewise for a file of statements, one a line."
         ),
@@ -59,7 +59,7 @@ def themes(
     from ..analysis.arguments import read_statements
 
     destination, narrowed = output.Destination(context), options.narrowing(context)
-    known = [*(without or ()), *(read_statements(statements_file) if statements_file else ())]
+    known = [*(without or ()), *read_statements(statements_file, None)]
     if labels and not known:
         raise ValueError("--labels teaches the statements of --without. Give at least one.")
     if labels and not labels.is_file():

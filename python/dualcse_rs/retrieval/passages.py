@@ -1,5 +1,6 @@
 """Encoded passages: the rows that are searched, in a file's batch or an index's segment."""
 
+import mmap
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -70,6 +71,15 @@ class Passages:
         """Return the rows of a document."""
         start, end = np.searchsorted(self.documents, [key, key + 1]).tolist()
         return slice(start, end)
+
+    def release(self) -> None:
+        """Give back the pages of vectors that are mapped from a file. Reading maps them again."""
+        for view in self.vectors:
+            owner: object = view
+            while isinstance(owner, np.ndarray | memoryview):
+                owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+            if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                owner.madvise(mmap.MADV_DONTNEED)
 
     def take(self, rows: slice | NDArray[np.intp]) -> "Passages":
         """Return some rows."""

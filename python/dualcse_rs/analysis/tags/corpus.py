@@ -8,7 +8,7 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
@@ -27,9 +27,10 @@ from ..display import spelled_out
 from .rule import Columns, Rule, Scorer, Words, inner
 
 _SAMPLE_DOCUMENTS, _SAMPLE_ROWS = 2048, 12_000
-_LOOK_UPS = 512
+_LOOK_UPS = 256
 _ROWS_AT_ONCE, _RULES_AT_ONCE = 1 << 16, 16
-_KEPT_STEMS = 512
+# With more rows than this, the vectors are let go after each reading, to bound the memory.
+_RESIDENT_ROWS = 250_000
 # Added to each variance, in units of an even share of a unit vector's.
 _RIDGE = 0.75
 
@@ -146,7 +147,9 @@ class Shard:
         homes = np.searchsorted(self._firsts, keys, side="right") - 1
         for key, home, document in zip(keys, homes, self._selection.documents(keys), strict=True):
             passages = self._parts[home][0]
-            found.append(document and (document, passages.take(passages.rows_of(key))))
+            rows = passages.rows_of(key)
+            found.append(document and (document, passages.take(np.arange(rows.start, rows.stop))))
+        self._release(self._parts[home][0] for home in set(homes.tolist()))
         return found
 
     def find(self, text_keys: Collection[str]) -> list[tuple[int, str]]:
@@ -169,7 +172,13 @@ class Shard:
                 columns = owners[starts]
                 for row, by_passage in zip(scores[some], found, strict=True):
                     row[columns] = np.maximum(row[columns], np.maximum.reduceat(by_passage, starts))
+                self._release([passages])
         return scores
+
+    def _release(self, read: Iterable[Passages]) -> None:
+        if sum(len(passages) for passages, _ in self._parts) > _RESIDENT_ROWS:
+            for passages in read:
+                passages.release()
 
     @cached_property
     def _runs(self) -> list["_Run"]:
@@ -193,7 +202,6 @@ class Shard:
     def _words(self) -> Words:
         selection, keys = self._selection, self._keys
 
-        @lru_cache(_KEPT_STEMS)
         def places(stem: str) -> tuple[Columns, NDArray[Any]]:
             found, counts = selection.word_counts(stem)
             return np.searchsorted(keys, found), counts.astype(np.float32)
@@ -290,7 +298,13 @@ class Sample:
 
     def is_telling(self, stem: str) -> bool:
         """Whether a stem can say something about other documents than the one it was seen in."""
-        return self.holders(stem) > 1 and stem not in stop_stems()
+        return stem in self.telling
+
+    @cached_property
+    def telling(self) -> dict[str, float]:
+        """The rarity of each such stem."""
+        shared = (stem for stem, holders in self._holders.items() if len(holders) > 1)
+        return {stem: self.rarity(stem) for stem in shared if stem not in stop_stems()}
 
 
 _surveys: WeakKeyDictionary[Selection, tuple[Census, Sample]] = WeakKeyDictionary()

@@ -1,6 +1,5 @@
 """Makes a statement's rule with no labels: the collection refines its vector and adds words."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -71,10 +70,13 @@ def _with_feedback(rule: Rule, sample: Sample, batch: Batch) -> Rule:
     shares, support = excess / total, total / (total + _HALF_SUPPORT)
     pull = _unit(sample.whitening @ (shares @ vectors[rows[best]] - sample.mean))
 
-    held: Counter[str] = Counter()
+    held: dict[str, float] = {}
+    telling = sample.telling
     for number, share in zip(best.tolist(), shares.tolist(), strict=True):
-        held.update(dict.fromkeys(filter(sample.is_telling, batch.counts[number]), share))
-    surplus = {s: (held[s] - sample.holders(s) / sample.size) * sample.rarity(s) for s in held}
+        for stem in batch.counts[number]:
+            if stem in telling:
+                held[stem] = held.get(stem, 0) + share
+    surplus = {s: (held[s] - sample.holders(s) / sample.size) * telling[s] for s in held}
     words = dict(rule.words)
     for stem in sorted(surplus, key=surplus.__getitem__, reverse=True)[:_ADDED_WORDS]:
         if surplus[stem] > 0:

@@ -6,7 +6,8 @@ in next month's export.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ Columns = NDArray[np.intp]
 Weights = Mapping[str, float]
 
 _K1, _B = 1.2, 0.75
+_KEPT_STEMS = 768
 # Words close at most half the gap between a cosine and this ceiling. So they lift a weak match,
 # and never put "great location" above "the location was poor" for a bad location.
 _CEILING, _MOST_LIFT, _WORD_SCALE = 0.8, 0.5, 0.25
@@ -63,18 +65,27 @@ class Rule:
     lesson: Lesson | None = None
 
 
-class Words(NamedTuple):
+class Words:
     """The words of some documents: each one's number of them, and where a stem is, how often."""
 
-    lengths: NDArray[Any]
-    places: Callable[[str], tuple[Columns, NDArray[Any]]]
+    def __init__(
+        self, lengths: NDArray[Any], places: Callable[[str], tuple[Columns, NDArray[Any]]]
+    ) -> None:
+        self.lengths, self.places = lengths, places
+
+        @lru_cache(_KEPT_STEMS)
+        def worths(stem: str, usual_length: float) -> tuple[Columns, NDArray[Any]]:
+            columns, counts = places(stem)
+            return columns, saturated(counts, lengths[columns] / usual_length)
+
+        self._worths = worths
 
     def weigh(self, weights: Weights, usual_length: float) -> Floats:
         """Return each document's BM25 score, with `weights` in the place of rarity."""
         total = np.zeros(len(self.lengths), np.float32)
         for stem, weight in sorted(weights.items()):
-            columns, counts = self.places(stem)
-            total[columns] += weight * saturated(counts, self.lengths[columns] / usual_length)
+            columns, worths = self._worths(stem, usual_length)
+            total[columns] += weight * worths
         return total
 
 

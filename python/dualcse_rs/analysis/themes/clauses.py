@@ -27,14 +27,14 @@ _JOINS = listed(
     "whenever whereas while whilst yet"
 )
 # Nothing is claimed after one of these, and the thought before it is not yet whole.
-_SUPPOSING = listed("how if than unless what where whether which who whom whose why")
+_SUPPOSING = listed("how if nor than unless what where whether which who whom whose why")
 _FILLERS = listed(
     "absolutely actually already also basically certainly completely definitely even exceptionally "
     "extremely fairly honestly incredibly just literally now pretty quite rather really recently "
     "simply somewhat still super totally truly very exactly kinda"
 )
 _OPENERS = _JOINS | listed(
-    "and anyway finally first hello hi luckily oh ok okay or overall please sadly that today "
+    "and anyway finally first hello hi luckily oh ok okay or overall please sadly that therefore today "
     "unfortunately well yes yesterday"
 )
 _ADVERBS = listed("always never not often only to")
@@ -44,6 +44,9 @@ _DANGLING = (english.UNFINISHED | english.SELDOM_LAST | _ARTICLES | _ADVERBS | _
     "became being best feel felt find found get going got its make made more need other same see "
     "seem seemed seems told too tried try want wanted went worst"
 )
+
+_UNCLAIMED = english.REPORTING | listed("told wanted")
+_INTRANSITIVE = listed("arrive broke crashes fits freezes help helps load open smells work works")
 
 _TOKEN = re.compile(r"[^\s,;:.!?()\[\]\u2026\u2013\u2014]+|\S")
 _WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
@@ -81,7 +84,7 @@ _QUESTIONS = [
 
 def statements_in(passage: str) -> Iterator[str]:
     """Yield a passage's statements, each also without the phrases at its end."""
-    text = passage
+    text = passage.lower() if passage.isupper() else passage
     for pattern, plain in _REWORDINGS if _SHORTENED.search(text) else ():
         text = pattern.sub(plain, text)
     for pattern, plain in _QUESTIONS:
@@ -90,7 +93,7 @@ def statements_in(passage: str) -> Iterator[str]:
     for clause in _stretches(_TOKEN.findall(text)):
         words = [word.lower() for word in clause]
         verb = _verb_of(words)
-        if verb is None:
+        if verb is None or len(set(words[:verb])) < verb:
             continue
         for end in range(verb + 1, min(len(words), MOST_WORDS) + 1):
             if not _WORD.fullmatch(words[end - 1]):
@@ -102,7 +105,7 @@ def statements_in(passage: str) -> Iterator[str]:
 def as_sentence(words: str) -> str:
     """Return some words with a capital first, no shouting, and no mark at the end."""
     calm = re.sub(r"\b[A-Z']{5,}\b", lambda word: word[0].lower(), words.strip(" ,.!\u2026\u3002"))
-    calm = re.sub(r"\bi\b(?![.-])", "I", calm.lower() if words.isupper() else calm)
+    calm = re.sub(r"\bi\b(?![.-])", "I", calm)
     return calm[:1].upper() + calm[1:]
 
 
@@ -115,7 +118,7 @@ def _stretches(tokens: list[str]) -> Iterator[list[str]]:
         is_asking = clause[:4] == _ASKING_WORDS and word not in _MARKS
         is_new = word in ("and", "or", "that", "after", "before") and _verb_of(words[n + 1 :])
         if is_asking:
-            clause.append(word)
+            clause.append(token)
         elif word in _MARKS or word in _JOINS or word in _SUPPOSING or is_new:
             is_cut = word in _SUPPOSING or word in ("as", "that")
             if is_claim and word != "?":
@@ -174,7 +177,9 @@ def _is_whole(subject: list[str], predicate: list[str]) -> bool:
     last = predicate[-1]
     if last in _DANGLING or subject[0] in ("he", "she", "his", "her", "you", "your"):
         return False
-    if not english.REPORTING.isdisjoint(predicate) or "told" in predicate:
+    if not _UNCLAIMED.isdisjoint(predicate):
+        return False
+    if predicate[0] in _BEING and predicate[1:-1] in (["the"], ["the", "only"]):
         return False
     rest = [w for w in predicate if w not in AUXILIARIES | _BEING | _ADVERBS and w[-2:] != "ly"]
     if len(rest) != 1:
@@ -184,6 +189,6 @@ def _is_whole(subject: list[str], predicate: list[str]) -> bool:
         return False
     if not _BEING.isdisjoint(predicate):
         return "to" not in predicate
-    return subject[0] not in _PERSONS or (
-        predicate[0] in _HAVING and len(predicate) == 2 and not _is_verb(last)
-    )
+    if predicate[0] in _HAVING and len(predicate) == 2 and not _is_verb(last):
+        return True
+    return subject[0] not in _PERSONS and (last in _INTRANSITIVE or last.endswith("ed"))

@@ -32,19 +32,26 @@ _PAIR_COSINE = 0.4
 _VOCABULARY, _WORDS, _WORD_WEIGHT = 1500, 10, 0.045
 # The cut lies this far from the score of an average passage towards that of the cluster's.
 _REACH = 0.52
-# Groups whose F1 with each other is higher are one theme.
-_SAME = 0.65
+# Groups whose F1 with each other is higher are one theme. The cosine of their names counts too,
+# by as much as it is above the second figure.
+_SAME, _RELATED_NAMES = 0.65, 0.55
+# A named group takes this share of its rule from its name's tag.
 _NAME_PULL = 0.35
+# It then ends where the tag would find less than this share of it.
 _LEAST_FOUND = 0.55
 
 
 class Group(NamedTuple):
-    """A rule, with its score for each row of the sample and its verdict on each document."""
+    """A rule, with its score for each row of the sample and its verdict on each document.
+
+    `mood` and `centre` are the means of its cluster's passages.
+    """
 
     rule: Rule
     scores: Floats
     members: NDArray[np.bool_]
     mood: float
+    centre: Floats
 
 
 def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> list[Group]:
@@ -55,13 +62,14 @@ def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> lis
     shares = np.array(list(_clusters(_spread(sample, batch, moods, trust), limit)))
     if not len(shares):
         return []
-    rules = _rules(sample, batch, shares, trust * sample.mean, trust)
+    centres = inner(shares, vectors.T)
+    rules = _rules(sample, batch, shares, centres - trust * sample.mean, trust)
     scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
     usual, own = trust * scores.mean(axis=1), (shares * scores).sum(axis=1)
     cuts = usual + _REACH * (own - usual)
     members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > cuts[:, None]
     rules = [replace(rule, cut=cut) for rule, cut in zip(rules, cuts.tolist(), strict=True)]
-    return list(map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist()))
+    return list(map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist(), centres))
 
 
 def praise_direction(corpus: Corpus) -> Floats:
@@ -85,19 +93,25 @@ def anchored(batch: Batch, group: Group, tag: Rule) -> Group:
         for stem in {**rule.words, **tag.words}
     }
     rule = replace(rule, plain=direction, refined=direction, words=words)
-    scores, by_tag = Scorer([rule, tag], batch.words)(
-        batch.passages.vectors, batch.passages.documents
-    )
-    best, tagged = batch.best(scores)[1], batch.best(by_tag)[1] > tag.cut
+    passages = batch.passages
+    both = Scorer([rule, tag], batch.words)(passages.vectors, passages.documents)
+    best, by_tag = np.maximum.reduceat(both, passages.starts, axis=1)
+    tagged = by_tag > tag.cut
     size = int(group.members.sum())
     order = smallest(-best, size + 1)
     is_found = np.cumsum(tagged[order[:size]]) >= _LEAST_FOUND * np.arange(1, size + 1)
     size = int(np.flatnonzero(is_found).max(initial=0)) + 1
     cut = float(best[order[size - 1 : size + 1]].mean()) - 1e-4
-    return Group(replace(rule, cut=cut), scores, best > cut, group.mood)
+    return group._replace(rule=replace(rule, cut=cut), scores=both[0], members=best > cut)
 
 
-def overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
+def by_document(batch: Batch, rules: Sequence[Rule]) -> Floats:
+    """Return (rules, documents) scores, each that of the best passage."""
+    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
+    return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+
+
+def _overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
     """Return the F1 of each set of documents in `a` with each in `b`."""
     sizes = np.add.outer(a.sum(axis=1), b.sum(axis=1)).clip(1).astype(np.float32)
     shared: Floats = inner(a.astype(np.float32), b.astype(np.float32)).round()
@@ -146,13 +160,14 @@ def _clusters(points: Floats, limit: int) -> Iterator[Floats]:
                 yield own / own.sum()
 
 
-def _rules(sample: Sample, batch: Batch, shares: Floats, mean: Floats, trust: float) -> list[Rule]:
+def _rules(
+    sample: Sample, batch: Batch, shares: Floats, centres: Floats, trust: float
+) -> list[Rule]:
     """Return for each cluster the direction and the words that set it apart from the rest."""
-    centres = inner(shares, batch.passages.vectors[-1].T) - mean
     whitened = unit(inner(inner(centres, sample.whitening), sample.whitening))
     directions = unit(trust**4 * whitened + (1 - trust**4) * unit(centres))
 
-    stems = sorted(filter(sample.is_telling, batch.holders), key=lambda s: (-sample.holders(s), s))
+    stems = sorted(sample.telling, key=lambda s: (-sample.holders(s), s))
     stems = stems[:_VOCABULARY]
     held = np.zeros((len(stems), sample.size), np.float32)
     for row, stem in zip(held, stems, strict=True):
@@ -166,14 +181,18 @@ def _rules(sample: Sample, batch: Batch, shares: Floats, mean: Floats, trust: fl
     return rules
 
 
-def choose(groups: Sequence[Group], found: Sequence[Group], limit: int) -> list[int]:
+def choose(
+    groups: Sequence[Group], found: Sequence[Group], limit: int, names: Floats | None = None
+) -> list[int]:
     """Pick groups one by one, each the one that most improves how well all `found` are matched."""
     if not groups:
         return []
     members, targets = (np.array([group.members for group in some]) for some in (groups, found))
-    closeness = np.square(overlaps(members, targets), dtype=np.float64)
+    closeness = np.square(_overlaps(members, targets), dtype=np.float64)
     weights, reached = np.sqrt(targets.sum(axis=1)), np.zeros(len(targets))
-    alike, is_open = overlaps(members, members), members.sum(axis=1) > 1
+    alike, is_open = _overlaps(members, members), members.sum(axis=1) > 1
+    if names is not None:
+        alike += (cosine_matrix(names) - _RELATED_NAMES).clip(0)
     chosen: list[int] = []
     while len(chosen) < limit and is_open.any():
         gains = ((closeness - reached).clip(0) * weights).sum(axis=1)

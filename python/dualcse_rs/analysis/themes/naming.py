@@ -1,10 +1,12 @@
 """Names each group by the plain statement that finds its documents best.
 
-The candidates are the statements in the group's own passages, and those of a bank whose words the
-group uses. Words choose a few for each group, and only those are encoded.
+The candidates are the statements in the group's own passages, and those of a bank that lie nearest
+to it. The bank names what people only imply, and the passages what no bank foresees.
 """
 
 import math
+import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -19,17 +21,29 @@ from ...arrays.similarity import cosine_matrix
 from ...retrieval.words import stems
 from ...text.cleaning import clean
 from ..tags.corpus import Batch, Corpus, Sample, smallest, stop_stems
-from ..tags.rule import Rule, Scorer, inner
+from ..tags.rule import Columns, Rule, inner
 from .clauses import MOST_WORDS, as_sentence, statements_in
-from .groups import Group, mood_of, unit
+from .groups import Group, by_document, mood_of, unit
 
-_READ_PASSAGES, _OWN, _FROM_BANK = 50, 5, 3
-_LONGEST_PASSAGE, _LONGEST_NAME = 400, 100
-_EASY_LENGTH, _PER_WORD, _PER_RARE_WORD, _USUAL_SHARE = 6, 0.015, 0.02, 0.1
-_PER_ODD_PAIR = 0.04
-_BANK_BONUS, _MOOD = 0.03, 0.08
+_READ_PASSAGES, _LONGEST_PASSAGE, _LONGEST_NAME = 40, 400, 100
+# Each group's candidates. Words choose among its own, so that few need encoding.
+_OWN, _FROM_BANK = 4, 12
+# A name is worth the share of its group among its best matches, and its cosine with the group's
+# centre times this, less the faults below.
+_CENTRAL = 0.8
+_KNOWN_IN_SAMPLE, _KNOWN_IN_GROUP, _STRANGE_SUBJECT = 0.002, 0.03, 0.08
+_EASY_LENGTH, _PER_WORD = 6, 0.015
+_USUAL_SHARE, _USUAL_WRITERS, _PER_RARE_WORD, _PER_IMPLIED_WORD = 0.1, 4, 0.02, 0.035
+_PER_ODD_PAIR, _MOOD, _BARE_PRONOUN, _NOT_FROM_BANK = 0.04, 0.08, 0.04, 0.05
+# No two themes get names with a higher cosine.
 _SAME_NAME = 0.88
+# A group whose best name is taken is dropped, unless another comes this close to it.
+_SECOND_BEST = 0.12
+# So is one whose name is worth less than this share of the median name.
+_OF_MEDIAN = 0.72
 _OWN_WORDS = 0.2
+
+_INNER_WORD = re.compile(r"(?<=[a-z,] )[A-Za-z]+\b")
 
 
 class Name(NamedTuple):
@@ -53,15 +67,16 @@ class _Usage:
     def __init__(self, batch: Batch) -> None:
         pairs = Counter(pair for item in batch.items for pair in set(pairwise(item.stems)))
         self._shared = {pair for pair, writers in pairs.items() if writers > 1} | _bank().pairs
-        self._written = {word for item in batch.items for word in item.document.text.split()}
+        spellings = Counter(_INNER_WORD.findall(" | ".join(i.document.text for i in batch.items)))
+        self._usual = {word.lower(): word for word, _ in reversed(spellings.most_common())}
 
     def oddness(self, words: Sequence[str]) -> int:
         """Count the pairs of adjacent stems that nobody else wrote. Slips of grammar are such."""
         return sum(pair not in self._shared for pair in pairwise(words))
 
     def recased(self, text: str) -> str:
-        """Take the capitals off the words that others write without."""
-        words = (word.lower() if word.lower() in self._written else word for word in text.split())
+        """Give each word the capitals that most writers give it."""
+        words = (self._usual.get(word.lower(), word) for word in text.split())
         return as_sentence(" ".join(words))
 
 
@@ -70,25 +85,37 @@ class _Vocabulary:
 
     def __init__(self, sample: Sample, batch: Batch, usage: _Usage, group: Group) -> None:
         self._sample, self._usage, self._size = sample, usage, int(group.members.sum())
-        self.held: Counter[str] = Counter()
+        self._held: Counter[str] = Counter()
         for number in np.flatnonzero(group.members):
-            self.held.update(batch.counts[number].keys())
+            self._held.update(batch.counts[number].keys())
 
-    def weigh(self, text: str, words: Sequence[str], bonus: float = 0) -> _Candidate:
+    def weigh(self, text: str, words: Sequence[str], *, is_banked: bool = False) -> _Candidate:
         """Short is good, and a word that few of the group use is one writer's detail."""
-        content, usual = _content(words), max(_USUAL_SHARE * self._size, 2)
-        counts = [max(self.held[stem], 0.5) for stem in content] or [0.5]
-        faults = (
-            _PER_RARE_WORD * sum(max(math.log(usual / count), 0) ** 2 for count in counts)
-            + _PER_WORD * max(text.count(" ") + 1 - _EASY_LENGTH, 0)
-            + _PER_ODD_PAIR * self._usage.oddness(words)
-        )
-        return _Candidate(text, content, bonus - faults)
+        content, usual = _content(words), max(_USUAL_SHARE * self._size, _USUAL_WRITERS)
+        others = [max(self._held[stem] - (not is_banked), 0.5) for stem in content] or [0.5]
+        rare = [_PER_RARE_WORD * max(math.log(usual / count), 0) ** 2 for count in others]
+        faults = _PER_WORD * max(text.count(" ") + 1 - _EASY_LENGTH, 0)
+        if is_banked:
+            # A group may imply it in other words, but hardly in a field that never uses them.
+            faults += sum(min(fault, _PER_IMPLIED_WORD) for fault in rare)
+            faults += _PER_IMPLIED_WORD * sum(not self._sample.holders(stem) for stem in content)
+            if text.startswith(("The ", "My ")):
+                faults += self._strangeness(words[1])
+        else:
+            faults += _NOT_FROM_BANK + sum(rare) + _PER_ODD_PAIR * self._usage.oddness(words)
+            faults += _BARE_PRONOUN * text.startswith(("It ", "They ", "This "))
+        return _Candidate(text, content, -faults)
+
+    def _strangeness(self, subject: str) -> float:
+        """Keep "The router is slow" from naming slow waiters."""
+        sample = self._sample
+        in_sample = sample.holders(subject) < _KNOWN_IN_SAMPLE * sample.size
+        return _STRANGE_SUBJECT * (in_sample + (self._held[subject] < _KNOWN_IN_GROUP * self._size))
 
     def promise(self, candidate: _Candidate) -> float:
         """Guess a candidate's worth from how much more the group uses its words than the rest."""
         sample, words = self._sample, candidate.stems
-        surplus = (self.held[s] / self._size - sample.holders(s) / sample.size for s in words)
+        surplus = (self._held[s] / self._size - sample.holders(s) / sample.size for s in words)
         keyness = sum(max(share, 0) ** 0.5 for share in surplus)
         return keyness / math.sqrt(len(words) + 1) + 2 * candidate.merit
 
@@ -96,29 +123,39 @@ class _Vocabulary:
 def name_groups(
     corpus: Corpus, sample: Sample, batch: Batch, groups: Sequence[Group], praise: Floats
 ) -> list[tuple[Group, Name]]:
-    """Name the groups. One whose every name is another's only repeats it, and is dropped."""
-    offers = _offers(sample, batch, groups, corpus.about.cleaning)
-    distinct = {candidate.text: candidate.stems for offer in offers for candidate in offer}
-    if not distinct:
+    """Name the groups. Those that fit no name, or only another's, are dropped."""
+    if not groups:
         return []
+    known = _bank_vectors(corpus)
+    centres = np.array([group.centre for group in groups])
+    directions = np.array([group.rule.refined for group in groups])
+    nearness = cosine_matrix(centres, known) + cosine_matrix(directions, known)
+    nearest = [smallest(-row, _FROM_BANK) for row in nearness]
+    offers = _offers(sample, batch, groups, nearest, corpus.about.cleaning)
+    distinct = {candidate.text: candidate.stems for offer in offers for candidate in offer}
     numbers = {text: number for number, text in enumerate(distinct)}
-    vectors = corpus.encode(list(distinct), together=True)
-    scores, moods = (
-        _scores(sample, batch, vectors, list(distinct.values())),
-        mood_of(vectors, praise),
-    )
+    by_text = dict(zip(_bank().texts, known, strict=True))
+    if fresh := [text for text in distinct if text not in by_text]:
+        by_text.update(zip(fresh, corpus.encode(fresh, together=True), strict=True))
+    vectors = np.array([by_text[text] for text in distinct])
+
+    scores = _scores(sample, batch, vectors, list(distinct.values()))
+    clashes = abs(np.subtract.outer([group.mood for group in groups], mood_of(vectors, praise)))
+    priors = _CENTRAL * cosine_matrix(centres, vectors) - _MOOD * clashes
     ranked = []
     for place, (group, offer) in enumerate(zip(groups, offers, strict=True)):
         size = int(group.members.sum())
         for text, _, merit in offer:
-            fit = float(group.members[smallest(-scores[numbers[text]], size)].mean())
-            clash = abs(float(moods[numbers[text]]) - group.mood)
-            ranked.append((_MOOD * clash - fit - merit, place, text))
+            fit = group.members[smallest(-scores[numbers[text]], size)].mean()
+            ranked.append((-float(fit + priors[place, numbers[text]] + merit), place, text))
     alike = cosine_matrix(vectors) > _SAME_NAME
     names: dict[int, Name] = {}
+    best = {place: cost for cost, place, _ in sorted(ranked, reverse=True)}
+    worst = _OF_MEDIAN * statistics.median(best.values())
     is_taken = np.zeros(len(distinct), np.bool_)
-    for _, place, text in sorted(ranked):
-        if place not in names and not is_taken[numbers[text]]:
+    for cost, place, text in sorted(ranked):
+        is_good = cost <= min(best[place] + _SECOND_BEST, worst)
+        if is_good and place not in names and not is_taken[numbers[text]]:
             names[place] = Name(text, vectors[numbers[text]])
             is_taken |= alike[numbers[text]]
     return [(groups[place], names[place]) for place in sorted(names)]
@@ -133,37 +170,31 @@ def _scores(
         total = sum(map(sample.rarity, own))
         weights = {stem: _OWN_WORDS * sample.rarity(stem) / total for stem in own}
         rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, weights))
-    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
-    return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+    return by_document(batch, rules)
 
 
 def _offers(
-    sample: Sample, batch: Batch, groups: Sequence[Group], cleaning: int
+    sample: Sample, batch: Batch, groups: Sequence[Group], nearest: Sequence[Columns], cleaning: int
 ) -> list[list[_Candidate]]:
     """Return for each group the few candidates that are worth encoding."""
-    usage = _Usage(batch)
+    usage, bank = _Usage(batch), _bank()
     read = [_best_passages(batch, group, cleaning) for group in groups]
     said = {p: list(map(usage.recased, statements_in(p))) for p in set().union(*read)}
     texts = list(set().union(*said.values()))
     words = dict(zip(texts, stems(texts), strict=True))
     offers = []
-    for group, passages in zip(groups, read, strict=True):
+    for group, passages, near in zip(groups, read, nearest, strict=True):
         vocabulary = _Vocabulary(sample, batch, usage, group)
         scores = {text: score for p, score in reversed(passages.items()) for text in said[p]}
         own = [vocabulary.weigh(text, words[text]) for text in scores]
-        banked = [
-            vocabulary.weigh(*entry, _BANK_BONUS)
-            for entry in {e for stem in group.rule.words for e in _bank().by_stem.get(stem, ())}
-            if all(stem in vocabulary.held or stem in stop_stems() for stem in entry[1])
-        ]
-        if not own and not banked:
+        if not own:
             # Texts in another language, or with no verb, are named by one of themselves.
             cut = [as_sentence(" ".join(p.split()[:MOST_WORDS])[:_LONGEST_NAME]) for p in passages]
             scores = dict(zip(cut, passages.values(), strict=True))
             own = list(map(vocabulary.weigh, cut, stems(cut)))
         own.sort(key=lambda c: (-vocabulary.promise(c) - scores[c.text], c.text))
-        banked.sort(key=lambda c: (-vocabulary.promise(c), c.text))
-        offers.append(own[:_OWN] + banked[:_FROM_BANK])
+        banked = (vocabulary.weigh(bank.texts[n], bank.stems[n], is_banked=True) for n in near)
+        offers.append([*own[:_OWN], *banked])
     return offers
 
 
@@ -182,19 +213,24 @@ def _content(words: Sequence[str]) -> list[str]:
 
 
 class _Bank(NamedTuple):
-    """Statements with their stems, under each stem, and all their pairs of adjacent stems."""
+    """Statements, their stems, all their pairs of adjacent stems, and their vectors by model."""
 
-    by_stem: dict[str, list[tuple[str, tuple[str, ...]]]]
+    texts: list[str]
+    stems: list[list[str]]
     pairs: set[tuple[str, str]]
+    vectors: dict[tuple[str, int], Floats]
 
 
 @cache
 def _bank() -> _Bank:
     lines = files(__package__).joinpath("statements.txt").read_text("utf-8").splitlines()
     texts = [line for line in lines if line and not line.startswith("#")]
-    bank = _Bank({}, set())
-    for text, words in zip(texts, stems(texts), strict=True):
-        bank.pairs.update(pairwise(words))
-        for stem in _content(words):
-            bank.by_stem.setdefault(stem, []).append((text, tuple(words)))
-    return bank
+    words = stems(texts)
+    return _Bank(texts, words, {pair for own in words for pair in pairwise(own)}, {})
+
+
+def _bank_vectors(corpus: Corpus) -> Floats:
+    bank, key = _bank(), (corpus.about.fingerprint, corpus.about.cleaning)
+    if key not in bank.vectors:
+        bank.vectors[key] = corpus.encode(bank.texts, together=True)
+    return bank.vectors[key]

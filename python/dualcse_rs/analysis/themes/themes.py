@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from ...arrays.checks import Floats, as_count
 from ...arrays.similarity import cosine_matrix, implicitness
+from ...files.document import check_text
 from ...retrieval.ranking import Result, best_rows, matches_at
 from ...retrieval.selection import Selection
 from ...retrieval.words import stems
+from ..arguments import as_list
 from ..display import counted
 from ..report import write_page
 from ..tables import Rows, Tabular
@@ -20,15 +22,16 @@ from ..tags import Corpus, Tags, tag
 from ..tags.corpus import Batch, Sample, text_key
 from ..tags.refining import refine
 from ..tags.rule import Columns, Rule
-from .groups import Group, anchored, choose, find_groups, praise_direction
+from .groups import Group, anchored, by_document, choose, find_groups, praise_direction
 from .naming import Name, name_groups
 
 MAX_THEMES = 200
 
-_SAMPLE_DOCUMENTS = 5000
+# Tagging's own sample serves, unless the collection is this many times as large.
+_SAMPLE_DOCUMENTS, _RESAMPLED = 5000, 1.2
 _TYPICAL_EXAMPLES = 3
 _THEMES_AT_ONCE = 32
-_SPARE = 1.25
+_SPARE = 1.4
 
 
 @dataclass(frozen=True)
@@ -106,21 +109,24 @@ class Themes(list[Theme], Tabular):
 
 
 def themes(
-    documents: Selection | Corpus, limit: int = 30, *, without: Tags | Sequence[str] = ()
+    documents: Selection | Corpus, limit: int = 30, *, without: Tags | Sequence[str] | None = None
 ) -> Themes:
     """Return at most `limit` themes of the documents that no tag or statement in `without` has."""
     if (limit := as_count(limit, "limit", least=1)) > MAX_THEMES:
         raise ValueError(f"{limit:,} themes are past the limit of {MAX_THEMES}. Ask for fewer.")
+    if not isinstance(without, Tags):
+        given = [] if without is None else as_list(without, "without", ordered=False)
+        without = list(dict.fromkeys(check_text(text, "A statement in without") for text in given))
     corpus = Corpus.of(documents)
     ids, is_open = corpus.census.ids, _untagged(corpus, without)
     total, sample = int(is_open.sum()), corpus.sample
-    if total < len(corpus) or len(corpus) > 1.2 * sample.size:
+    if total < len(corpus) or len(corpus) > _RESAMPLED * sample.size:
         sample = Sample(corpus.draw(np.flatnonzero(is_open), _SAMPLE_DOCUMENTS), corpus.about.dim)
     found: list[Theme] = []
     is_covered = np.zeros(len(corpus), np.bool_)
     if batch := sample.batch:
         named = _named_groups(corpus, sample, batch, limit)
-        for (group, name, _), members, again in _members(corpus, named, is_open):
+        for (group, name, _), members, again in _members(corpus, batch, named, is_open):
             is_covered[members] = True
             own = list(map(ids.__getitem__, members.tolist()))
             examples = _examples(batch, group, name.vector)
@@ -155,16 +161,23 @@ def _named_groups(corpus: Corpus, sample: Sample, batch: Batch, limit: int) -> l
     for (group, name), words in zip(pairs, stems([name.text for _, name in pairs]), strict=True):
         rule = refine(corpus, name.vector, words)
         named.append(_Named(anchored(batch, group, rule), name, rule))
-    return [named[n] for n in choose([group for group, _, _ in named], found, limit)]
+    names = np.array([name.vector for _, name in pairs])
+    return [named[n] for n in choose([one.group for one in named], found, limit, names)]
 
 
 def _members(
-    corpus: Corpus, named: Sequence[_Named], is_open: NDArray[np.bool_]
+    corpus: Corpus, batch: Batch, named: Sequence[_Named], is_open: NDArray[np.bool_]
 ) -> Iterator[tuple[_Named, Columns, float]]:
     """Add each group's documents, best first, and the share that its name's tag has too."""
     for first in range(0, len(named), _THEMES_AT_ONCE):
         some = named[first : first + _THEMES_AT_ONCE]
-        scores = corpus.score([rule for one in some for rule in (one.group.rule, one.tag)])
+        rules = [rule for one in some for rule in (one.group.rule, one.tag)]
+        if len(batch.items) < is_open.sum():
+            scores = corpus.score(rules)
+        else:
+            scores = np.full((len(rules), len(corpus)), -np.inf, np.float32)
+            columns = [corpus.census.columns[item.document.id] for item in batch.items]
+            scores[:, columns] = by_document(batch, rules)
         for one, own, by_name in zip(some, scores[::2], scores[1::2], strict=True):
             members = np.flatnonzero((own > one.group.rule.cut) & is_open)
             if len(members):
