@@ -16,8 +16,9 @@ def test_cosine_matrix_agrees_with_float64(rng):
         n, m = rng.choice([0, 1, 7, 16, 50, 130], 2)
         batch, d = [(), (0,), (1,), (5,)][rng.integers(4)], rng.choice([1, 3, 16, 47, 384])
         a, b = rng.standard_normal((*batch, n, d)), rng.standard_normal((*batch, m, d))
-        expected = cosines(a, b).astype(np.float32)
-        np.testing.assert_allclose(dc.cosine_matrix(a, b), expected, atol=2e-6, strict=True)
+        found, expected = dc.cosine_matrix(a, b), cosines(a, b)
+        assert (found.shape, found.dtype) == (expected.shape, np.float32)
+        np.testing.assert_allclose(found, expected, atol=2e-6)
 
 
 def test_cosine_matrix_across_blocks_and_threads(rng):

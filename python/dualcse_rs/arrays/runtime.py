@@ -24,7 +24,7 @@ def get_num_threads() -> int:
 
 
 def simd_path() -> str:
-    """Return the kernels in use: "avx512-vnni", "avx2", "neon" or "scalar"."""
+    """Return the kernels in use: "avx512-vnni", "avx-vnni", "avx2", "neon" or "scalar"."""
     return _core.simd_path()
 
 

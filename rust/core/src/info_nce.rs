@@ -2,18 +2,20 @@
 //!
 //! Each anchor has a lane, and the candidates stream past, so no matrix of scores is kept.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::error::ensure;
 use crate::product::{Block, Strip, block_columns, nth_run};
-use crate::simd::lanes::{bytes_as_flags, exp2};
+use crate::simd::lanes::exp2;
 use crate::simd::path::{dispatch, kernel};
 use crate::simd::{LANES, Simd};
 use crate::tile::MAX_ROWS;
 use crate::{Context, Matrix, Result};
 
-/// Lower than any cosine: the value of a masked candidate.
-const ABSENT: f32 = -2.0;
+/// The cosine of a masked candidate. Its term is the least that `exp2` gives, which no sum notices.
+const ABSENT: f32 = f32::NEG_INFINITY;
+/// The candidates whose mask is read at once: a cache line for each anchor.
+const WINDOW: usize = 64;
 /// Candidates are split for threads by their count alone, so threads never change a sum.
 const SEGMENT_CANDIDATES: usize = 4096;
 const MAX_SEGMENTS: usize = 16;
@@ -102,7 +104,12 @@ fn losses<S: Simd>(s: S, context: &Context, contrast: &Contrast) -> Result<Vec<f
 struct Running {
     anchors: Range<usize>,
     target: [i32; LANES],
+    /// No target lies outside these candidates.
+    targets: RangeInclusive<usize>,
     group: [i32; LANES],
+    /// For each candidate of `window`, the lanes that the mask lets meet it.
+    unmasked: [u16; WINDOW],
+    window: Range<usize>,
     target_cosine: [f32; LANES],
     peak: [f32; LANES],
     sum: [f64; LANES],
@@ -116,31 +123,50 @@ impl Running {
             target[lane] = contrast.target(anchor) as i32;
             group[lane] = contrast.groups.map_or(0, |(groups, _)| groups[anchor]);
         }
-        let absent = [ABSENT; LANES];
-        Self { anchors, target, group, target_cosine: absent, peak: absent, sum: [0.0; LANES] }
+        let own = target[..anchors.len()].iter().map(|&target| target as usize);
+        Self {
+            targets: own.clone().fold(usize::MAX, usize::min)..=own.fold(0, usize::max),
+            anchors,
+            target,
+            group,
+            unmasked: [0; WINDOW],
+            window: 0..0,
+            target_cosine: [ABSENT; LANES],
+            peak: [ABSENT; LANES],
+            sum: [0.0; LANES],
+        }
     }
 
     #[inline(always)]
     fn absorb<S: Simd>(&mut self, s: S, contrast: &Contrast, strip: &Strip, panel: usize) {
-        let mut present = contrast.unmasked(&self.anchors, &strip.rows);
+        let Range { start, end } = strip.rows;
+        if end > self.window.end {
+            self.window = start..start + WINDOW;
+            self.unmasked = contrast.unmasked(&self.anchors, start);
+        }
+        let unmasked = &self.unmasked[start - self.window.start..end - self.window.start];
+        let has_targets = start <= *self.targets.end() && *self.targets.start() < end;
         let mut cosines = [s.zero(); MAX_ROWS];
-        let (mut target_cosine, old_peak) = (s.load(&self.target_cosine), s.load(&self.peak));
+        let old_peak = s.load(&self.peak);
         let mut peak = old_peak;
-        for (i, candidate) in strip.rows.clone().enumerate() {
-            let is_target = s.equal_i32(s.load(&self.target), s.splat_i32(candidate as i32));
+        for (i, (&(mut present), candidate)) in unmasked.iter().zip(start..).enumerate() {
+            let (cosine, mut is_target) = (strip.cosines(s, i, panel), 0);
+            if has_targets {
+                is_target = s.equal_i32(s.load(&self.target), s.splat_i32(candidate as i32));
+                let found = s.select(is_target, cosine, s.load(&self.target_cosine));
+                s.store(found, &mut self.target_cosine);
+            }
             if let Some((_, groups)) = contrast.groups {
                 let same = s.equal_i32(s.load(&self.group), s.splat_i32(groups[candidate]));
-                present[i] &= is_target | !same;
+                present &= is_target | !same;
             }
-            cosines[i] = s.select(present[i], strip.cosines(s, i, panel), s.splat(ABSENT));
-            target_cosine = s.select(is_target, cosines[i], target_cosine);
+            cosines[i] = s.select(present, cosine, s.splat(ABSENT));
             peak = s.max(peak, cosines[i]);
         }
         let rate = s.splat((std::f64::consts::LOG2_E / contrast.temperature).min(1e37) as f32);
         let mut added = s.zero();
-        for i in 0..strip.rows.len() {
-            let term = exp2(s, s.mul(s.sub(cosines[i], peak), rate));
-            added = s.add(added, s.select(present[i], term, s.zero()));
+        for i in 0..unmasked.len() {
+            added = s.add(added, exp2(s, s.mul(s.sub(cosines[i], peak), rate)));
         }
         let decay = s.to_array(exp2(s, s.mul(s.sub(old_peak, peak), rate)));
         let added = s.to_array(added);
@@ -148,7 +174,6 @@ impl Running {
             self.sum[lane] = self.sum[lane] * f64::from(decay[lane]) + f64::from(added[lane]);
         }
         s.store(peak, &mut self.peak);
-        s.store(target_cosine, &mut self.target_cosine);
     }
 }
 
@@ -157,31 +182,27 @@ impl Contrast<'_> {
         self.targets.map_or(anchor as i64, |targets| targets[anchor])
     }
 
-    /// For each of up to eight `candidates`, the lanes of the `anchors` that the mask lets meet it.
+    /// For a window of candidates from `first` on, the lanes of the `anchors` that the mask lets meet it.
     #[inline(always)]
-    fn unmasked(&self, anchors: &Range<usize>, candidates: &Range<usize>) -> [u16; MAX_ROWS] {
-        let flags = |bytes: &[u8]| {
-            let word = match bytes.first_chunk() {
-                Some(&eight) => u64::from_le_bytes(eight),
-                None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-            };
-            bytes_as_flags(word)
+    fn unmasked(&self, anchors: &Range<usize>, first: usize) -> [u16; WINDOW] {
+        // The mask's rows that matter, and the lanes that the first of them speaks for.
+        let (mask, rows, lanes) = match self.mask {
+            Mask::None => return [u16::MAX; WINDOW],
+            Mask::Candidates(mask) => (mask, 0..1, u16::MAX),
+            Mask::Pairs(mask) => (mask, anchors.clone(), 1),
         };
-        // Byte `i` of each half holds a bit for eight of the anchors.
-        let halves = match self.mask {
-            Mask::None => [u64::MAX; 2],
-            Mask::Candidates(mask) => [flags(&mask[candidates.start..]) * 255; 2],
-            Mask::Pairs(mask) => {
-                let mut halves = [0; 2];
-                for (lane, anchor) in anchors.clone().enumerate() {
-                    let start = anchor * self.candidates.rows() + candidates.start;
-                    halves[lane / 8] |= flags(&mask[start..]) << (lane % 8);
-                }
-                halves
+        let (mut unmasked, mut padded) = ([0; WINDOW], [0; WINDOW]);
+        for (lane, row) in rows.enumerate() {
+            let onward = &mask[row * self.candidates.rows() + first..];
+            let bytes = onward.first_chunk().unwrap_or_else(|| {
+                padded[..onward.len()].copy_from_slice(onward);
+                &padded
+            });
+            for i in 0..WINDOW {
+                unmasked[i] |= if bytes[i] == 0 { 0 } else { lanes << lane };
             }
-        };
-        let [low, high] = halves.map(u64::to_le_bytes);
-        std::array::from_fn(|i| u16::from_le_bytes([low[i], high[i]]))
+        }
+        unmasked
     }
 
     fn check(&self) -> Result<()> {

@@ -14,13 +14,18 @@ pub const MAX_ROWS: usize = 8;
 /// The words of results for each panel: a vector for each row.
 pub const PANEL_SUMS: usize = MAX_ROWS * LANES;
 
-/// Addresses that the product prefetches, one every two steps, so that fetching what comes next
+/// Addresses that the product prefetches, one each turn of its loop, so that fetching what comes next
 /// overlaps with arithmetic.
 #[derive(Default)]
 pub struct Ahead {
     lines: Vec<usize>,
     len: usize,
     done: usize,
+}
+
+#[inline(always)]
+pub fn prefetch_address(address: usize) {
+    prefetch_line(std::ptr::without_provenance::<u8>(address));
 }
 
 impl Ahead {
@@ -51,11 +56,16 @@ impl Ahead {
 
     /// The next `count` addresses. Past the last come stale ones, which do no harm.
     #[inline(always)]
-    fn take(&mut self, count: usize) -> &[usize] {
+    pub fn take(&mut self, count: usize) -> &[usize] {
         let start = self.done.min(self.len);
         self.done += count;
         self.reserve(start + count);
         &self.lines[start..][..count]
+    }
+
+    /// All that were added and not yet taken.
+    pub fn rest(&mut self) -> &[usize] {
+        self.take(self.len.saturating_sub(self.done))
     }
 
     #[inline(always)]
@@ -103,7 +113,7 @@ pub fn multiply<S: Simd, const BYTES: bool>(
     let mut done = 0;
     while done < count {
         let (panels, out) = (&panels[done * panel_len..], &mut out[done * PANEL_SUMS..]);
-        let lines = ahead.take(rows[0].len() / 2);
+        let lines = ahead.take((rows[0].len() / 2).div_ceil(pairs_a_turn::<S>(BYTES)));
         // A lone panel is bound by loads, so four go as two and two.
         done += match count - done {
             left if S::PANELS == 1 || left == 1 => {
@@ -132,7 +142,8 @@ fn tile<S: Simd, const BYTES: bool, const P: usize>(
     assert!(
         panels.len() >= P * steps * LANES && rows[..height].iter().all(|row| row.len() == steps)
     );
-    let (lines, out) = (&lines[..steps / 2], &mut out[..P * PANEL_SUMS]);
+    let turn = pairs_a_turn::<S>(BYTES);
+    let (lines, out) = (&lines[..(steps / 2).div_ceil(turn)], &mut out[..P * PANEL_SUMS]);
     let words = if BYTES { Words::UnsignedRows } else { Words::Floats };
     let sums: [[S::V; P]; MAX_ROWS] = accumulate(
         s,
@@ -144,7 +155,12 @@ fn tile<S: Simd, const BYTES: bool, const P: usize>(
         #[inline(always)]
         |p, step| unsafe { s.load_unchecked(panels, (p * steps + step) * LANES) },
         #[inline(always)]
-        |pair| prefetch_line(std::ptr::without_provenance::<u8>(lines[pair])),
+        |pair| {
+            if pair % turn == 0 {
+                // SAFETY: `lines` was cut to one address for each turn.
+                prefetch_address(unsafe { *lines.get_unchecked(pair / turn) });
+            }
+        },
     );
     for r in 0..height {
         for p in 0..P {
@@ -152,6 +168,12 @@ fn tile<S: Simd, const BYTES: bool, const P: usize>(
         }
     }
     P
+}
+
+/// The pairs of steps in one turn of the loop.
+#[inline(always)]
+fn pairs_a_turn<S: Simd>(bytes: bool) -> usize {
+    if S::UNROLLS_FLOATS && !bytes { 4 } else { 1 }
 }
 
 /// What a word holds.
@@ -201,10 +223,20 @@ pub fn accumulate<S: Simd, const R: usize, const P: usize>(
             }
         };
     }
-    for pair in 0..steps / 2 {
-        between(pair);
-        step!(2 * pair);
-        step!(2 * pair + 1);
+    macro_rules! pairs {
+        ($($pair:expr),+) => {{$(
+            between($pair);
+            step!(2 * $pair);
+            step!(2 * $pair + 1);
+        )+}};
+    }
+    let is_unrolled = pairs_a_turn::<S>(!matches!(words, Words::Floats)) == 4;
+    let turns = if is_unrolled { steps / 8 } else { 0 };
+    for turn in 0..turns {
+        pairs!(4 * turn, 4 * turn + 1, 4 * turn + 2, 4 * turn + 3);
+    }
+    for pair in 4 * turns..steps / 2 {
+        pairs!(pair);
     }
     if steps % 2 == 1 {
         step!(steps - 1);

@@ -139,6 +139,33 @@ fn the_bound_holds_where_it_is_tight() {
     });
 }
 
+/// Rows along a query and against it take sums of 16 bits to both ends of their range. The counts
+/// of queries reach every shape of tile, and the dimensions end within, at and past a span of runs.
+#[test]
+fn the_largest_products_lose_no_row() {
+    for_seeds(2, |context, rng| {
+        for (dim, count) in
+            [(1100, 2), (512, 4), (450, 7), (384, 16), (70, 30), (130, 56), (64, 81)]
+        {
+            let queries: Vec<f32> =
+                (0..count * dim).map(|_| pick(rng, &[-1.0, 1.0, 1.0])).collect();
+            let queries = [vec![1.0; dim], queries[dim..].to_vec()].concat();
+            let corpus: Vec<f32> =
+                queries.iter().copied().chain(queries.iter().map(|x| -x)).collect();
+            let (units, codes) = store(context, &corpus, dim);
+            let views = [View::prepared(matrix(&units, dim), &codes).unwrap()];
+            let find = |min_score| {
+                let wanted = Wanted { min_score, ..Wanted::default() };
+                search(context, matrix(&queries, dim), &views, wanted).unwrap()
+            };
+            for (query, (best, all)) in find(Some(0.999)).iter().zip(find(Some(-1.0))).enumerate() {
+                assert_eq!(best.iter().map(|hit| hit.row()).collect::<Vec<_>>(), [query as u32]);
+                assert_eq!(all.len(), 2 * count);
+            }
+        }
+    });
+}
+
 #[test]
 fn cosine_matrices_and_implicitness_match() {
     for_seeds(30, |context, rng| {
@@ -165,8 +192,9 @@ fn cosine_matrices_and_implicitness_match() {
 #[test]
 fn info_nce_matches_its_formula() {
     for_seeds(30, |context, rng| {
-        let (n, m, dim) = (pick(rng, &[1, 16, 37]), pick(rng, &[1, 8, 61]), pick(rng, &[2, 35]));
-        let (kind, temperature) = (rng.usize(..6), pick(rng, &[0.02, 1.0]));
+        let (n, m, dim) =
+            (pick(rng, &[1, 16, 37]), pick(rng, &[1, 8, 61, 150]), pick(rng, &[2, 35]));
+        let (kind, temperature) = (rng.usize(..6), pick(rng, &[0.02, 1.0, 1e60]));
         let (anchors, candidates) = (draw(rng, kind, n, dim), draw(rng, kind, m, dim));
         let targets: Vec<_> = (0..n).map(|_| rng.i64(0..m as i64)).collect();
         let is_target = |i: usize, j: usize| targets[i] == j as i64;

@@ -1,13 +1,13 @@
 //! Reading stored codes, sixteen rows at a time. Whatever the bytes hold, reading them is safe.
 
 use super::{FACT_BYTES, check_len, plane_len};
-use crate::dot::AHEAD_BYTES;
 use crate::simd::{BYTES, LANES, Simd, prefetch, prefetch_line};
 use crate::tile::Ahead;
 use crate::{Matrix, Result};
 
 /// How far ahead of reading the codes are prefetched.
 pub const AHEAD_ROWS: usize = 32;
+const PAGE: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Plane {
@@ -132,14 +132,17 @@ impl<L: Layout> Group<'_, L> {
     /// Prefetches what [`Self::load`] will read in a later group.
     #[inline(always)]
     pub fn prefetch(&self, plane: Plane, row: usize, step: usize) {
-        let start = match L::IS_RUN {
-            // A fixed distance saves registers.
-            true => self.rows.id(row) * self.codes.half + AHEAD_BYTES,
-            false => self.rows.upcoming(row) * self.codes.half,
-        };
-        prefetch_line(
-            self.codes.planes[plane as usize].as_ptr().wrapping_add(start + step * BYTES),
-        );
+        let (plane, half) = (self.codes.planes[plane as usize].as_ptr(), self.codes.half);
+        if !L::IS_RUN {
+            return prefetch_line(
+                plane.wrapping_add(self.rows.upcoming(row) * half + step * BYTES),
+            );
+        }
+        // Four rows move on by four lines a step. They fetch one line from each of the next four
+        // pages, since memory delivers four streams a quarter faster than one.
+        let read = plane.addr() + self.rows.id(row / 4 * 4) * half + step * 4 * BYTES;
+        let line = (read / (4 * PAGE) + 1) * 4 * PAGE + read % (4 * PAGE) / 4;
+        prefetch_line(plane.with_addr(line + row % 4 * PAGE));
     }
 
     /// Prefetches the upcoming facts, and the ends of rows that cross into one more cache line.

@@ -1,16 +1,17 @@
 //! The filter for many queries, which arithmetic limits: whole bytes through the tiled product.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{cast, cast_slice, cast_slice_mut, from_bytes_mut};
 
 use super::queries::{Panels, Side, upper_bound};
 use super::rows::{Candidate, Rows};
+use super::short_sums;
 use super::{Batch, View};
 use crate::Result;
 use crate::aligned::Aligned;
 use crate::codes::{AHEAD_ROWS, Group, Layout, Plane};
 use crate::dot::{normalize, padded};
 use crate::quantize::{ROW_LIMIT, quantize};
-use crate::simd::lanes::{first_lanes, set_bits};
+use crate::simd::lanes::{Fold, first_lanes, set_bits};
 use crate::simd::path::kernel;
 use crate::simd::{BYTES, LANES, Simd, prefetch};
 use crate::tile::{Ahead, MAX_ROWS, PANEL_SUMS, multiply};
@@ -39,9 +40,12 @@ pub fn filter<S: Simd>(
 ) -> Result<()> {
     let (count, dim) = (batch.queries.count, batch.queries.dim);
     let panels = batch.queries.panels(s);
-    let stride = dim.next_multiple_of(BYTES) + BYTES;
+    let (steps, stride) = (dim.div_ceil(4), dim.next_multiple_of(BYTES) + BYTES);
     let bytes = scratch.bytes.scratch((LANES + MAX_ROWS) * stride);
-    let sums = scratch.sums.scratch(count.div_ceil(LANES) * PANEL_SUMS);
+    let sums = scratch.sums.scratch(match S::SHORT_SUMS {
+        true => short_sums::PANELS * LANES * LANES,
+        false => count.div_ceil(LANES) * PANEL_SUMS,
+    });
     let (floors, ahead) = (&mut scratch.floors, &mut scratch.ahead);
     floors.clear();
     floors.extend(batch.best.iter().map(|best| best.floor(rows.now[0])));
@@ -50,23 +54,25 @@ pub fn filter<S: Simd>(
         for (index, ids) in rows.now.chunks(LANES).enumerate() {
             let upcoming = rows.after(index * LANES + AHEAD_ROWS);
             let facts = code_rows(s, view, ids, upcoming, &mut scratch.units, ahead, bytes)?;
-            for top in (0..ids.len()).step_by(S::BYTE_ROWS) {
-                let words = cast_slice::<u8, u32>(&bytes[top * stride..]);
-                let words = std::array::from_fn(|i| &words[i * stride / 4..][..dim.div_ceil(4)]);
-                multiply::<S, true>(s, &words, &panels.words, ahead, cast_slice_mut(sums));
-                for (panel, sums) in sums.as_chunks().0.iter().enumerate() {
-                    let first = panel * LANES;
-                    let bounds = bounds(s, panels, first, &facts, top, sums);
-                    let open = reaching(s, &bounds, s.load(&floors[first..]), count - first);
-                    for (first_row, open) in [(top, open as u64), (top + 4, (open >> 64) as u64)] {
-                        for bit in set_bits(open) {
-                            let Some(&row) = ids.get(first_row + bit / LANES) else { break };
-                            if out.len() < PREFETCHED_CANDIDATES {
-                                prefetch(view.vectors.row(row as usize));
-                            }
-                            out.push(Candidate { row, query: (first + bit % LANES) as u32 });
-                        }
+            let most_error = Fold::Max.totals(s, [s.load(&facts.error); 4])[0];
+            let sieve =
+                Sieve { view, ids, facts: &facts, most_error, queries: count, panels, floors };
+            if S::SHORT_SUMS {
+                let (mut panel, sums) = (0, from_bytes_mut(cast_slice_mut(sums)));
+                while panel * LANES < count {
+                    for sums in panels.runs.multiply(s, (bytes, stride), panel, ahead, sums) {
+                        sieve.sift(s, 0, panel, sums, out);
+                        panel += 1;
                     }
+                }
+                continue;
+            }
+            let rows = cast_slice::<u8, u32>(bytes);
+            for top in (0..ids.len()).step_by(S::BYTE_ROWS) {
+                let words = std::array::from_fn(|i| &rows[(top + i) * stride / 4..][..steps]);
+                multiply::<S, true>(s, &words, &panels.words, ahead, sums);
+                for (panel, sums) in sums.as_chunks::<PANEL_SUMS>().0.iter().enumerate() {
+                    sieve.sift(s, top, panel, &sums.as_chunks().0[..S::BYTE_ROWS], out);
                 }
             }
         }
@@ -74,45 +80,65 @@ pub fn filter<S: Simd>(
     })
 }
 
-/// The bounds of a tile: a vector for each row from `top` on, and a lane for each query from
-/// `first` on.
-#[inline(always)]
-fn bounds<S: Simd>(
-    s: S,
-    panels: &Panels,
-    first: usize,
-    facts: &Side<[f32; LANES]>,
-    top: usize,
-    sums: &[u32; PANEL_SUMS],
-) -> [S::V; MAX_ROWS] {
-    let query =
-        Side { scale: s.load(&panels.scales[first..]), error: s.load(&panels.errors[first..]) };
-    let offset = s.load(&panels.offsets[first..]);
-    let scales = &facts.scale[top..][..S::BYTE_ROWS];
-    let errors = &facts.error[top..][..S::BYTE_ROWS];
-    let mut bounds = [s.zero(); MAX_ROWS];
-    for i in 0..S::BYTE_ROWS {
-        let product = s.add_i32(s.load(&sums[i * LANES..]), offset);
-        let row = Side { scale: s.splat(scales[i]), error: s.splat(errors[i]) };
-        bounds[i] = upper_bound(s, product, query, row);
-    }
-    bounds
+/// Turns the products of up to sixteen rows into candidates.
+struct Sieve<'a> {
+    view: &'a View<'a>,
+    ids: &'a [u32],
+    facts: &'a Side<[f32; LANES]>,
+    most_error: f32,
+    queries: usize,
+    panels: &'a Panels,
+    floors: &'a [f32],
 }
 
-/// Sixteen bits for each row: which of the first `queries` lanes reach their floor.
-#[inline(always)]
-fn reaching<S: Simd>(s: S, bounds: &[S::V; MAX_ROWS], floors: S::V, queries: usize) -> u128 {
-    let mut highest = s.splat(f32::MIN);
-    for i in 0..S::BYTE_ROWS {
-        highest = s.max(bounds[i], highest);
-    }
-    let mut open = 0;
-    if s.less(highest, floors) != u16::MAX {
-        for i in 0..S::BYTE_ROWS {
-            open |= u128::from(!s.less(bounds[i], floors) & first_lanes(queries)) << (i * LANES);
+impl Sieve<'_> {
+    /// `sums` has a vector for each row from `top` on, with a lane for each query of `panel`.
+    #[inline(always)]
+    fn sift<S: Simd>(
+        &self,
+        s: S,
+        top: usize,
+        panel: usize,
+        sums: &[[u32; LANES]],
+        out: &mut Vec<Candidate>,
+    ) {
+        let (panels, first) = (self.panels, panel * LANES);
+        let query =
+            Side { scale: s.load(&panels.scales[first..]), error: s.load(&panels.errors[first..]) };
+        let (offset, floors) = (s.load(&panels.offsets[first..]), s.load(&self.floors[first..]));
+        // A last tile may reach past the rows. What it finds there is dropped below.
+        let (scales, errors) = (&self.facts.scale, &self.facts.error);
+        macro_rules! product {
+            ($i:expr) => {
+                s.mul(
+                    s.i32_to_f32(s.add_i32(s.load(&sums[$i]), offset)),
+                    s.splat(scales[(top + $i) % LANES]),
+                )
+            };
+        }
+        let mut highest = s.splat(f32::MIN);
+        for i in 0..sums.len() {
+            highest = s.max(product!(i), highest);
+        }
+        if s.less(upper_bound(s, highest, query, s.splat(self.most_error)), floors) == u16::MAX {
+            return;
+        }
+        // Sixteen bits for each row. Gathering them first saves a hard branch for each.
+        let mut open = [0; LANES];
+        for i in 0..sums.len() {
+            let bound = upper_bound(s, product!(i), query, s.splat(errors[(top + i) % LANES]));
+            open[i] = !s.less(bound, floors) & first_lanes(self.queries - first);
+        }
+        for (four, open) in cast::<_, [u64; 4]>(open).into_iter().enumerate() {
+            for bit in set_bits(open) {
+                let Some(&row) = self.ids.get(top + 4 * four + bit / LANES) else { break };
+                if out.len() < PREFETCHED_CANDIDATES {
+                    prefetch(self.view.vectors.row(row as usize));
+                }
+                out.push(Candidate { row, query: (first + bit % LANES) as u32 });
+            }
         }
     }
-    open
 }
 
 /// Writes the codes of up to sixteen `rows`, unpacked or made on the spot.

@@ -12,6 +12,7 @@ mod nibbles;
 mod queries;
 mod rows;
 mod scan;
+mod short_sums;
 mod single;
 
 use std::ops::Range;

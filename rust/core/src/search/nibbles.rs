@@ -1,6 +1,8 @@
 //! The filter for a few queries, which memory bandwidth limits: it reads four bits a dimension,
 //! and the other four only for rows that those cannot rule out.
 
+use std::ops::Range;
+
 use bytemuck::cast;
 
 use super::Batch;
@@ -8,13 +10,16 @@ use super::best::Best;
 use super::queries::{Halves, Side, upper_bound};
 use super::rows::{Candidate, Rows};
 use crate::codes::{AHEAD_ROWS, Codes, Group, Layout, Plane};
+use crate::product::nth_run;
 use crate::quantize::{MIDDLE, ZERO_CODE};
-use crate::simd::lanes::{Fold, first_lanes, set_bits};
+use crate::simd::lanes::{first_lanes, set_bits};
 use crate::simd::path::kernel;
 use crate::simd::{BYTES, LANES, Simd};
 
 /// With more queries, arithmetic and the rows left over cost more than the bytes saved.
 pub const MAX_QUERIES: usize = 4;
+/// A step adds at most `4 * 15 * 127` to a short sum, so this many fit in 16 bits.
+const SHORT_STEPS: usize = 4;
 
 /// The rows that the high plane left for a query, with their products so far.
 #[derive(Default)]
@@ -108,7 +113,7 @@ impl Query<'_> {
         (scale, error): (S::V, S::V),
     ) -> u16 {
         let query = Side { scale: s.splat(self.side.scale), error: s.splat(self.side.error) };
-        let bound = upper_bound(s, product, query, Side { scale, error });
+        let bound = upper_bound(s, s.mul(s.i32_to_f32(product), scale), query, error);
         !s.less(bound, s.splat(self.best.floor(rows[0]))) & first_lanes(rows.len())
     }
 }
@@ -116,6 +121,25 @@ impl Query<'_> {
 /// The dot products of a query, in two halves, with one plane of each row.
 #[inline(always)]
 fn plane_products<S: Simd>(s: S, group: &Group<impl Layout>, plane: Plane, query: &[u8]) -> S::V {
+    if !S::SHORT_SUMS || group.steps() <= SHORT_STEPS {
+        return some_steps(s, group, plane, query, 0..group.steps());
+    }
+    let mut products = s.zero();
+    for run in 0..group.steps().div_ceil(SHORT_STEPS) {
+        let steps = nth_run(run, SHORT_STEPS, group.steps());
+        products = s.add_i32(products, some_steps(s, group, plane, query, steps));
+    }
+    products
+}
+
+#[inline(always)]
+fn some_steps<S: Simd>(
+    s: S,
+    group: &Group<impl Layout>,
+    plane: Plane,
+    query: &[u8],
+    steps: Range<usize>,
+) -> S::V {
     let height = if S::MANY_REGISTERS { 8 } else { 4 };
     let (first, second) = query.as_chunks::<BYTES>().0.split_at(group.steps());
     let second = &second[..group.steps()];
@@ -123,20 +147,20 @@ fn plane_products<S: Simd>(s: S, group: &Group<impl Layout>, plane: Plane, query
     let mut quarters = [s.zero(); 4];
     for part in 0..LANES / height {
         let mut sums = [s.zero(); 8];
-        for step in 0..group.steps() {
+        for step in steps.start..steps.end.min(group.steps()) {
             let halves = [s.load(&first[step]), s.load(&second[step])];
             for i in 0..height {
                 if let Plane::High = plane {
                     group.prefetch(plane, part * height + i, step);
                 }
                 let bytes = group.load(s, plane, part * height + i, step);
-                sums[i] = s.dot_bytes(sums[i], s.and(bytes, nibbles), halves[0]);
-                sums[i] = s.dot_bytes(sums[i], s.and(s.shift_right(bytes, 4), nibbles), halves[1]);
+                sums[i] = s.dot_short(sums[i], s.and(bytes, nibbles), halves[0]);
+                sums[i] = s.dot_short(sums[i], s.and(s.shift_right(bytes, 4), nibbles), halves[1]);
             }
         }
         for i in 0..height / 4 {
-            quarters[part * height / 4 + i] = Fold::SumI32.four(s, sums.as_chunks().0[i]);
+            quarters[part * height / 4 + i] = s.gather_short(sums.as_chunks().0[i]);
         }
     }
-    Fold::SumI32.four(s, quarters)
+    s.total_short(quarters)
 }

@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 
 use bytemuck::cast_slice;
 
+use super::short_sums::{self, Runs};
 use crate::aligned::Aligned;
 use crate::dot::{normalize_range, padded};
-use crate::quantize::{ZERO_CODE, quantize};
+use crate::quantize::{ROW_LIMIT, ZERO_CODE, quantize};
 use crate::simd::path::kernel;
 use crate::simd::{BYTES, LANES, Simd};
 use crate::tile::pack_panel;
@@ -23,12 +24,12 @@ pub struct Side<V> {
     pub error: V,
 }
 
-/// The most that a query and a row can score, given the dot product of their codes:
-/// `q·x <= q̂·x̂ + |x - x̂| (1 + |q - q̂|) + |q - q̂|`.
+/// The most that a query and a row can score, given the dot product of their codes times the row's
+/// scale: `q·x <= q̂·x̂ + |x - x̂| (1 + |q - q̂|) + |q - q̂|`.
 #[inline(always)]
-pub fn upper_bound<S: Simd>(s: S, product: S::V, query: Side<S::V>, row: Side<S::V>) -> S::V {
-    let margin = s.mul_add(row.error, s.add(query.error, s.splat(1.0)), query.error);
-    s.mul_add(s.mul(s.i32_to_f32(product), row.scale), query.scale, margin)
+pub fn upper_bound<S: Simd>(s: S, product: S::V, query: Side<S::V>, row_error: S::V) -> S::V {
+    let margin = s.mul_add(row_error, s.add(query.error, s.splat(1.0)), query.error);
+    s.mul_add(product, query.scale, margin)
 }
 
 /// Covers all rounding in a score, in the lengths of unit vectors, and in the bound. Each of
@@ -62,6 +63,8 @@ pub struct Panels {
     /// What turns a `dot_bytes` with whole codes into the product of signed codes.
     pub offsets: Vec<i32>,
     pub words: Aligned<u32>,
+    /// With short sums, the product reads these in place of the words.
+    pub runs: Runs,
 }
 
 impl Queries {
@@ -77,6 +80,10 @@ impl Queries {
         &self.units[query * padded(self.dim)..][..self.dim]
     }
 
+    fn padded_unit(&self, query: usize) -> &[f32] {
+        &self.units[query * padded(self.dim)..][..padded(self.dim)]
+    }
+
     pub fn halves<S: Simd>(&self, s: S) -> &[Halves] {
         self.halves.get_or_init(|| (0..self.count).map(|i| Halves::new(s, self, i)).collect())
     }
@@ -87,10 +94,10 @@ impl Queries {
 
     /// Writes a query as signed bytes, and returns their sum too. The error includes the slack
     /// for rounding.
-    fn code<S: Simd>(&self, s: S, query: usize, codes: &mut [u8]) -> (Side<f32>, i32) {
-        let unit = &self.units[query * padded(self.dim)..][..padded(self.dim)];
+    fn code<S: Simd>(&self, s: S, query: usize, limit: f32, codes: &mut [u8]) -> (Side<f32>, i32) {
+        let unit = self.padded_unit(query);
         kernel!(s, {
-            let facts = quantize::<S, false>(s, unit, self.dim, S::SIGNED_LIMIT, codes);
+            let facts = quantize::<S, false>(s, unit, self.dim, limit, codes);
             let error = facts.fine_error + rounding_slack(self.dim) * (1.0 + facts.fine_error);
             let codes = &mut codes[..unit.len()];
             codes.iter_mut().for_each(|code| *code ^= ZERO_CODE as u8);
@@ -105,7 +112,8 @@ impl Halves {
         let (dim, half) = (queries.dim, queries.dim.div_ceil(2));
         let width = half.next_multiple_of(BYTES);
         let mut codes = Aligned::zeroed(2 * width);
-        let (side, sum) = queries.code(s, query, &mut codes);
+        // Products with nibbles saturate nowhere, so the codes take their whole range.
+        let (side, sum) = queries.code(s, query, ROW_LIMIT, &mut codes);
         codes.copy_within(half..dim, width);
         codes[half..width].fill(0);
         Self { side, sum, codes }
@@ -120,7 +128,11 @@ impl Panels {
         let stride = dim.next_multiple_of(BYTES);
         let mut bytes = Aligned::<u8>::zeroed(queries.count * stride);
         for (query, codes) in bytes.chunks_mut(stride).enumerate() {
-            let (side, sum) = queries.code(s, query, codes);
+            let limit = match S::SHORT_SUMS {
+                true => short_sums::limit(queries.padded_unit(query)).min(S::SIGNED_LIMIT),
+                false => S::SIGNED_LIMIT,
+            };
+            let (side, sum) = queries.code(s, query, limit, codes);
             (scales[query], errors[query]) = (side.scale, side.error);
             offsets[query] = (S::UNSIGNED_BIAS - ZERO_CODE) * sum;
         }
@@ -129,6 +141,10 @@ impl Panels {
         for (rows, panel) in groups.zip(words.chunks_mut(LANES * dim.div_ceil(4))) {
             pack_panel(s, rows, stride / 4, panel);
         }
-        Self { scales, errors, offsets, words }
+        let runs = match S::SHORT_SUMS {
+            true => Runs::new(&words, dim.div_ceil(4), &mut offsets[..queries.count]),
+            false => Runs::default(),
+        };
+        Self { scales, errors, offsets, words, runs }
     }
 }

@@ -2,12 +2,19 @@
 
 use std::ops::Range;
 
-use crate::simd::lanes::{bytes_as_flags, set_bits};
+use crate::simd::lanes::set_bits;
 
 /// How many rows a mask keeps.
 pub fn count_kept(mask: &[u8]) -> usize {
     let count = |bytes: &[u8]| bytes.iter().map(|&byte| u8::from(byte != 0)).sum::<u8>();
     mask.chunks(128).map(|bytes| usize::from(count(bytes))).sum()
+}
+
+/// Turns each byte of `word` that is not zero into 1.
+#[inline(always)]
+fn bytes_as_flags(word: u64) -> u64 {
+    const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    ((((word & LOW_BITS) + LOW_BITS) | word) & !LOW_BITS) >> 7
 }
 
 /// Replaces `out` with those of `rows` that take part.

@@ -12,7 +12,7 @@ pub struct Avx512(());
 
 impl Avx512 {
     pub fn detect() -> Option<Self> {
-        let present = super::avx2::Avx2::detect().is_some()
+        let present = super::avx2::Avx2::<false>::detect().is_some()
             && is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512dq")

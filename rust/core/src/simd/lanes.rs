@@ -19,13 +19,6 @@ pub fn set_bits(bits: impl Into<u64>) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Turns each byte of `word` that is not zero into 1.
-#[inline(always)]
-pub fn bytes_as_flags(word: u64) -> u64 {
-    const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-    ((((word & LOW_BITS) + LOW_BITS) | word) & !LOW_BITS) >> 7
-}
-
 /// How lanes combine.
 #[derive(Clone, Copy)]
 pub enum Fold {
@@ -73,11 +66,12 @@ impl Fold {
 
 #[inline(always)]
 pub fn transpose<S: Simd>(s: S, rows: [S::V; LANES]) -> [S::V; LANES] {
-    unzip_all(s, unzip_all(s, unzip_all(s, unzip_all(s, rows))))
+    s.transpose(rows)
 }
 
+/// A quarter of a transposition.
 #[inline(always)]
-fn unzip_all<S: Simd>(s: S, rows: [S::V; LANES]) -> [S::V; LANES] {
+pub(super) fn unzip_all<S: Simd>(s: S, rows: [S::V; LANES]) -> [S::V; LANES] {
     let mut out = rows;
     for i in 0..LANES / 2 {
         (out[i], out[i + LANES / 2]) = s.unzip(rows[2 * i], rows[2 * i + 1]);

@@ -14,6 +14,7 @@ pub mod path;
 pub mod scalar;
 
 use bytemuck::Pod;
+use lanes::{Fold, unzip_all};
 
 pub const LANES: usize = 16;
 pub const BYTES: usize = 64;
@@ -30,8 +31,12 @@ pub trait Simd: Copy + Send + Sync {
     const PANELS: usize;
     /// Whether there are registers for sixteen running sums.
     const MANY_REGISTERS: bool = false;
+    /// Whether a tile of floats is so small that its loop's own instructions slow it.
+    const UNROLLS_FLOATS: bool = false;
     /// The largest signed byte for which `dot_bytes` cannot saturate.
     const SIGNED_LIMIT: f32 = 127.0;
+    /// Whether `dot_short` keeps sums of 16 bits, and is quicker than `dot_bytes` for it.
+    const SHORT_SUMS: bool = false;
     /// What `dot_bytes` subtracts from each unsigned byte.
     const UNSIGNED_BIAS: i32 = 0;
 
@@ -67,6 +72,35 @@ pub trait Simd: Copy + Send + Sync {
     fn to_bytes(self, a: Self::V) -> [u8; LANES];
     /// The even lanes of `a` then `b`, and their odd lanes.
     fn unzip(self, a: Self::V, b: Self::V) -> (Self::V, Self::V);
+
+    /// As `dot_bytes`. With `SHORT_SUMS`, a lane is two wrapping `i16`, of two products each.
+    #[inline(always)]
+    fn dot_short(self, sum: Self::V, unsigned: Self::V, signed: Self::V) -> Self::V {
+        self.dot_bytes(sum, unsigned, signed)
+    }
+
+    /// Turns what `dot_short` summed into `i32` lanes.
+    #[inline(always)]
+    fn widen(self, sum: Self::V) -> Self::V {
+        sum
+    }
+
+    /// The first half of adding up the lanes of what `dot_short` summed, for four vectors.
+    #[inline(always)]
+    fn gather_short(self, sums: [Self::V; 4]) -> Self::V {
+        Fold::SumI32.four(self, sums)
+    }
+
+    /// The second half: a lane for each of the sixteen vectors.
+    #[inline(always)]
+    fn total_short(self, gathered: [Self::V; 4]) -> Self::V {
+        Fold::SumI32.four(self, gathered)
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [Self::V; LANES]) -> [Self::V; LANES] {
+        unzip_all(self, unzip_all(self, unzip_all(self, unzip_all(self, rows))))
+    }
 
     /// Loads up to sixteen floats, and fills the other lanes with zero.
     #[inline(always)]

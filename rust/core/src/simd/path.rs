@@ -9,7 +9,9 @@ pub enum Token {
     #[cfg(target_arch = "x86_64")]
     Avx512(super::avx512::Avx512),
     #[cfg(target_arch = "x86_64")]
-    Avx2(super::avx2::Avx2),
+    AvxVnni(super::avx2::Avx2<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(super::avx2::Avx2<false>),
     #[cfg(target_arch = "aarch64")]
     Neon(super::neon::Neon),
     Scalar(super::scalar::Scalar),
@@ -20,7 +22,9 @@ impl Path {
     pub fn available() -> Vec<Self> {
         let tokens = [
             #[cfg(target_arch = "x86_64")]
-            super::avx512::Avx512::detect().map(Token::Avx512),
+            super::avx512::Avx512::detect().filter(|_| !cfg!(evex_vnni)).map(Token::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            super::avx2::Avx2::detect().map(Token::AvxVnni),
             #[cfg(target_arch = "x86_64")]
             super::avx2::Avx2::detect().map(Token::Avx2),
             #[cfg(target_arch = "aarch64")]
@@ -36,6 +40,8 @@ impl Path {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(_) => "avx512-vnni",
             #[cfg(target_arch = "x86_64")]
+            Token::AvxVnni(_) => "avx-vnni",
+            #[cfg(target_arch = "x86_64")]
             Token::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]
             Token::Neon(_) => "neon",
@@ -50,6 +56,8 @@ macro_rules! dispatch {
         match $path.0 {
             #[cfg(target_arch = "x86_64")]
             $crate::simd::path::Token::Avx512($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::path::Token::AvxVnni($simd) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::simd::path::Token::Avx2($simd) => $body,
             #[cfg(target_arch = "aarch64")]
