@@ -206,7 +206,7 @@ class Spool:
 def scratch_database() -> Iterator[sqlite3.Connection]:
     """Yield a temporary database, which is gone when the block or the process ends."""
     try:
-        with closing(sqlite3.connect("")) as connection:
+        with closing(sqlite3.connect("", check_same_thread=False)) as connection:
             yield connection
     except sqlite3.OperationalError as error:
         raise OSError(_NO_ROOM.format(error)) from error
