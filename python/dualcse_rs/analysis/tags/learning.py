@@ -6,7 +6,7 @@ and one label changes little.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,24 +25,45 @@ _VECTOR, _WORDS, _SHIFT, _GAIN = 3.5, 2.8, 0.7, 5.5
 # A few labels may be slips or oddities. With this many, those deviations are halved.
 _HALF_STRENGTH = 5
 _MOST_WORDS = 128
+# A judge's log-odds z are taken for _JUDGE_SCALE × (z + _JUDGE_SHIFT), at half a person's weight.
+_JUDGE_SCALE, _JUDGE_SHIFT, _JUDGE_WEIGHT = 0.25, 2.0, 0.5
+# A judge is strict about one statement and lax about the next. So it gets a shift and a gain of its
+# own, which the rule does not keep: it mostly teaches which of two like scores is the better.
+_OWN_SHIFT, _OWN_GAIN = 2.0, 25.0
 # Questions go where a yes is about as likely as a no, and away from each other.
 _ASKED_ODDS, _VARIETY = 0.2, 1.0
 _SPARE_CANDIDATES, _NEAREST = 200, 20_000
+
+
+class Example(NamedTuple):
+    """A document with a person's answer, or with a judge's log-odds."""
+
+    item: Item
+    holds: bool
+    log_odds: float | None = None
+
+    @property
+    def target(self) -> float:
+        if self.log_odds is None:
+            return float(self.holds)
+        return float(sigmoid(_JUDGE_SCALE * (self.log_odds + _JUDGE_SHIFT)))
 
 
 def sigmoid(log_odds: Any) -> Any:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
-def fit_logistic(features: Doubles, offsets: Doubles, targets: Doubles) -> Doubles:
+def fit_logistic(
+    features: Doubles, offsets: Doubles, targets: Doubles, worths: Doubles | float = 1.0
+) -> Doubles:
     """Return the likeliest weights under a standard normal prior, by Newton's method."""
     rows, columns = features.shape
     kernel = features @ features.T if rows < columns else None
     weights = np.zeros(columns)
     for _ in range(50):
         chances = sigmoid(offsets + features @ weights)
-        curvature = chances * (1 - chances)
-        gradient = features.T @ (targets - chances) - weights
+        curvature = worths * chances * (1 - chances)
+        gradient = features.T @ (worths * (targets - chances)) - weights
         if kernel is None:
             step = np.linalg.solve(features.T * curvature @ features + np.eye(columns), gradient)
         else:  # Woodbury's identity, for the smaller system.
@@ -56,20 +77,27 @@ def fit_logistic(features: Doubles, offsets: Doubles, targets: Doubles) -> Doubl
     return weights
 
 
-def learn(rule: Rule, sample: Sample, items: Sequence[Item], targets: Sequence[float]) -> Rule:
-    """Return the rule after some documents' labels, each a chance that the statement holds."""
-    if not items:
+def learn(rule: Rule, sample: Sample, examples: Sequence[Example]) -> Rule:
+    """Return the rule after some labels."""
+    if not examples:
         return rule
-    batch, answers = Batch(items), np.array(targets, np.float64)
+    batch = Batch([example.item for example in examples])
+    answers = np.array([example.target for example in examples])
+    is_judged = np.array([example.log_odds is not None for example in examples])
+    worths = np.where(is_judged, _JUDGE_WEIGHT, 1.0)
     rows, scores = batch.score(rule)
     margins = scores.astype(np.float64) - rule.cut
     offsets = _ODDS_AT_CUT + _SLOPE * margins
-    scales, words = _word_features(batch, sample, rule, answers - sigmoid(offsets))
+    scales, words = _word_features(batch, sample, rule, worths * (answers - sigmoid(offsets)))
     vectors = _VECTOR * _softened(batch, rows, sample)
-    features = np.column_stack([np.full(len(rows), _SHIFT), _GAIN * margins, vectors, words])
+    judges = (_OWN_SHIFT * is_judged, _OWN_GAIN * margins * is_judged)
+    features = np.column_stack(
+        [np.full(len(rows), _SHIFT), _GAIN * margins, vectors, words, *judges]
+    )
 
     strength = len(answers) / (len(answers) + _HALF_STRENGTH)
-    weights = strength * fit_logistic(strength * features, offsets, answers) / _SLOPE
+    weights = strength * fit_logistic(strength * features, offsets, answers, worths) / _SLOPE
+    weights = weights[: -len(judges)]
     gain = 1 + _GAIN * weights[1]
     direction = _VECTOR * sample.softening @ weights[2 : 2 + vectors.shape[1]]
     shift = _SHIFT * weights[0] + (1 - gain) * rule.cut - direction @ sample.mean

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...files.labels import Label
 from ..display import counted
 from .corpus import Corpus, Item, text_key
-from .learning import learn, sigmoid
+from .learning import Example, learn
 from .refining import unaided_rules
 from .rule import Rule
 from .sampling import Design
@@ -21,8 +21,6 @@ Place = int | str
 
 # More add nothing that a rule can hold, and would make each label slow.
 _MOST_LEARNED = 5000
-# A judge's log-odds z count as a chance of sigmoid(_JUDGE_SCALE × (z + _JUDGE_SHIFT)).
-_JUDGE_SCALE, _JUDGE_SHIFT = 0.5, 1.0
 
 
 class Answer(NamedTuple):
@@ -31,11 +29,6 @@ class Answer(NamedTuple):
     place: Place
     item: Item
     label: Label
-
-
-def judged_chance(log_odds: float) -> float:
-    """Return how far a judge's answer is believed."""
-    return float(sigmoid(_JUDGE_SCALE * (log_odds + _JUDGE_SHIFT)))
 
 
 class Pupil:
@@ -50,7 +43,7 @@ class Pupil:
         self.models: dict[Place, Answer] = {}
         self.drawn: set[int] = set()
         self.design: Design | None = None
-        self._examples: dict[tuple[Place, bool], tuple[int, Item, float]] = {}
+        self._examples: dict[tuple[Place, bool], tuple[int, Example]] = {}
 
     def take(self, answers: Iterable[Answer]) -> None:
         """Note answers in the order given, and learn from all that stand."""
@@ -64,10 +57,10 @@ class Pupil:
                 self._examples.pop((place, bool(label.model)), None)
                 continue
             given[place] = answer
-            target = float(label.holds)
-            if label.log_odds is not None and (label.log_odds > 0) == label.holds:
-                target = judged_chance(label.log_odds)
-            self._examples[place, bool(label.model)] = _digest(label), item, target
+            # Where someone has overruled a judge in the file, its log-odds no longer apply.
+            is_kept = label.log_odds is not None and (label.log_odds > 0) == label.holds
+            example = Example(item, label.holds, label.log_odds if is_kept else None)
+            self._examples[place, bool(label.model)] = _digest(label), example
         self.rule = self._taught(self._start, self._learned)
 
     def _plan_again(self, first: Label) -> None:
@@ -80,19 +73,18 @@ class Pupil:
             self.rule = self._taught(self._start, self._learned)
         self.plan()
 
-    def _standing(self) -> dict[int, tuple[Item, float]]:
+    def _standing(self) -> dict[int, Example]:
         """Return what there is to learn from, by digest, so that copies of a text count once."""
         return {
-            digest: (item, target)
-            for (place, is_model), (digest, item, target) in self._examples.items()
-            if not (is_model and place in self.people) and not len(item.passages.blank)
+            digest: example
+            for (place, is_model), (digest, example) in self._examples.items()
+            if not (is_model and place in self.people) and not len(example.item.passages.blank)
         }
 
     def _taught(self, start: Rule, learned: frozenset[int]) -> Rule:
         standing = self._standing()
         new = [standing[digest] for digest in sorted(standing.keys() - learned)]
-        items, targets = ([pair[n] for pair in new[:_MOST_LEARNED]] for n in (0, 1))
-        return learn(start, self._corpus.sample, items, targets)
+        return learn(start, self._corpus.sample, new[:_MOST_LEARNED])
 
     def learned(self) -> list[int]:
         """Return the digests of the labels behind the rule."""
