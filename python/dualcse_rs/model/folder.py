@@ -100,7 +100,8 @@ def fingerprint_of(folder: Path, spec: Spec) -> str:
     digest = hashlib.sha256(f"{spec.encoder} {spec.pooling} {spec.max_tokens}".encode())
     for name in (TOKENIZER_FILE, WEIGHTS_FILE):
         with (folder / name).open("rb") as file:
-            while block := file.read(1 << 20):
+            # Large blocks, so that a thread doing this seldom waits for the GIL.
+            while block := file.read(1 << 25):
                 digest.update(block)
     return digest.hexdigest()[:16]
 

@@ -3,12 +3,27 @@
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike, fspath
 from pathlib import Path
 
 from .._extras import require
-from .families import backbone_of
-from .folder import GRAPH_FILE, MODEL_FILES, SPEC_FILE, check_graph, read_spec, remove_with
+from .families import Backbone, backbone_of
+from .folder import (
+    GRAPH_FILE,
+    MAX_JSON_BYTES,
+    MAX_WEIGHTS_BYTES,
+    MODEL_FILES,
+    SPEC_FILE,
+    TOKENIZER_FILE,
+    WEIGHTS_FILE,
+    Spec,
+    check_graph,
+    check_size,
+    fingerprint_of,
+    read_spec,
+    remove_with,
+)
 from .model import Model, Runner
 from .tokens import TextTokenizer
 from .transformer import CoreRunner
@@ -115,20 +130,29 @@ def _has_gpu_driver() -> bool:
 def _open(name: str, folder: Path) -> Model:
     spec = read_spec(folder)
     backbone = backbone_of(spec.backbone, folder / SPEC_FILE)
-    tokenizer = TextTokenizer.open(folder, spec.max_tokens)
+    check_size([folder / WEIGHTS_FILE], MAX_WEIGHTS_BYTES)
+    check_size([folder / TOKENIZER_FILE], MAX_JSON_BYTES)
+    # Hashing takes a quarter of the time of loading, and needs no GIL.
+    with ThreadPoolExecutor(1) as pool:
+        fingerprint = pool.submit(fingerprint_of, folder, spec)
+        tokenizer = TextTokenizer.open(folder, spec.max_tokens)
+        runner = _runner(folder, spec, backbone, tokenizer)
+        return Model(name, folder, spec, runner, tokenizer, fingerprint.result())
+
+
+def _runner(
+    folder: Path, spec: Spec, backbone: Backbone | None, tokenizer: TextTokenizer
+) -> Runner:
     is_export = (folder / GRAPH_FILE).exists()
-    runner: Runner
     if backbone and (is_export or not has_gpu()):
         if is_export:
             check_graph(folder / GRAPH_FILE)
-        runner = CoreRunner(folder, spec, backbone, tokenizer)
-    elif is_export:
+        return CoreRunner(folder, spec, backbone, tokenizer)
+    if is_export:
         from .onnx_runner import OnnxRunner
 
-        runner = OnnxRunner(folder)
-    else:
-        require_torch()
-        from .network import Network
+        return OnnxRunner(folder)
+    require_torch()
+    from .network import Network
 
-        runner = Network.open(folder).to_best_device().run
-    return Model(name, folder, spec, runner, tokenizer)
+    return Network.open(folder).to_best_device().run

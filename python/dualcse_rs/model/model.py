@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -36,8 +37,6 @@ def _ahead(work: Callable[[range], _T], chunks: list[range]) -> Iterator[_T]:
     if len(chunks) < 2 or get_num_threads() == 1:
         yield from map(work, chunks)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     # A pool per call leaves no thread behind for a fork to lose.
     with ThreadPoolExecutor(1) as pool:
         ready = work(chunks[0])
@@ -67,13 +66,14 @@ class Model:
         spec: Spec,
         runner: Runner,
         tokenizer: TextTokenizer | None = None,
+        fingerprint: str | None = None,
     ) -> None:
         self.name = name
         self.dim = spec.dim
         self.max_tokens = spec.max_tokens
         self.dual = spec.encoder != "single"
         self.threshold = spec.threshold
-        self.fingerprint = fingerprint_of(folder, spec)
+        self.fingerprint = fingerprint or fingerprint_of(folder, spec)
         self._folder = folder
         self._spec = spec
         self._tokenizer = tokenizer or TextTokenizer.open(folder, spec.max_tokens)

@@ -179,8 +179,9 @@ class Source:
             if (evening != evening[0]).any():
                 raise damaged(self.weights.path, f"{' and '.join(names)} differ in input_scale")
             scales = joined("scale", outputs), evening[0], np.zeros(width, np.float32)
+            joint = np.hstack(codes) if len(codes) > 1 else codes[0]
             no_outliers = np.empty(0, np.uint32), np.empty(0, np.float32)
-            return _core.Linear.int8(names[0], np.hstack(codes).T, bias, scales, no_outliers)
+            return _core.Linear.int8(names[0], joint.T, bias, scales, no_outliers)
         weight = joined("weight", outputs, width)
         if samples is None:
             return _core.Linear.floats(names[0], weight, bias)
