@@ -104,3 +104,15 @@ def test_a_range_tells_of_the_text_that_it_leaves_out(index):
     index.upsert(["a", "b"], ["soup"] * 2, [{"stars": 5}, {"stars": "five"}])
     with pytest.warns(UserWarning, match="leaves out 1"):
         assert found(index, {"stars": {"gt": 1}}) == "a"
+
+
+def test_a_survey_question_keeps_its_code_as_a_second_name(index, tmp_path):
+    path = tmp_path / "survey.csv"
+    path.write_text(
+        "ResponseId,Q1,Q2\nResponse ID,How many stars?,What happened?\n"
+        '"{""ImportId"":""_recordId""}","{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+        "R_1,5,The soup was cold and it took hours.\nR_2,1,The room was loud all night long.\n"
+    )
+    index.add_file(path)
+    for name in ("Q1", "q1", "How many stars?"):
+        assert [hit.id for hit in index.search("soup", where={name: 1})] == ["R_2"]
