@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 
@@ -14,6 +15,8 @@ def main() -> None:
     # Imports make many objects and no garbage, and at exit there is no need to look for any.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Else NumPy's idle threads spin, on the cores that start-up and the core need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     from . import cli
 
     try:

@@ -47,6 +47,9 @@ def progress_bar(
 
     If the block prints results (`beside_output`), the bar shows only when they go elsewhere.
     """
+    if not err.is_terminal or (beside_output and out.is_terminal):
+        yield lambda _steps: None
+        return
     from rich import progress
 
     with progress.Progress(
@@ -57,7 +60,6 @@ def progress_bar(
         console=err,
         transient=True,
         redirect_stdout=False,
-        disable=not err.is_terminal or (beside_output and out.is_terminal),
     ) as bar:
         task = bar.add_task(plain(description).plain, total=total)
         yield lambda steps: bar.advance(task, steps)

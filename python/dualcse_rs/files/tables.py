@@ -17,9 +17,7 @@ from .delimited import Layout, find_layout, read_delimited, stated_separator
 from .document import MAX_TEXT_CHARACTERS
 from .frames import read_parquet
 from .json_rows import read_json
-from .messages import is_chat, is_mail, read_chat, read_mail
 from .source import Row, Source, open_source
-from .workbook import read_workbook
 
 __all__ = ["InputFormat", "Row", "read_rows", "read_source", "read_statements"]
 
@@ -101,6 +99,8 @@ class _Reader:
     sheet: str | None
 
     def file(self, source: Source, allowance: Allowance, depth: int = 0) -> Iterator[Row]:
+        from .workbook import read_workbook
+
         if depth > 3:
             raise ValueError(f"{source.name} is packed too many times over. Unpack it first.")
         if inner := containers.decompressed(source, allowance):
@@ -156,6 +156,8 @@ class _Reader:
                     yield row
 
     def _can_read(self, member: Member) -> bool:
+        from .messages import is_mail
+
         path = PurePath(member.name.lower())
         suffix = PurePath(path.stem).suffix if path.suffix in containers.COMPRESSED_SUFFIXES else ""
         if self.input_format or (suffix or path.suffix) in _MEMBER_SUFFIXES:
@@ -166,6 +168,8 @@ class _Reader:
             return is_mail(file.read(4096), may_be_single=True)
 
     def _unpacked(self, source: Source, kind: InputFormat | None, start: bytes) -> Iterator[Row]:
+        from .messages import is_chat, is_mail, read_chat, read_mail
+
         for signature, advice in _UNREADABLE.items():
             if not self.input_format and re.match(signature, start, re.DOTALL):
                 raise ValueError(f"{source.name} is {advice}.")

@@ -16,7 +16,6 @@ from ..arrays.search import prepare
 from ..model import Model
 from ..text import CLEANING
 from ..text.cleaning import clean
-from ..text.reading import read_passages
 
 Keys = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -118,6 +117,8 @@ def encode_whole(
 
 def encode_passages(model: Model, texts: Sequence[str], cleaning: int = CLEANING) -> Passages:
     """Clean, split and encode texts. Their keys are their positions."""
+    from ..text.reading import read_passages
+
     distinct: dict[str, int] = {}
     rows = [
         (key, start, end, distinct.setdefault(words, len(distinct)))

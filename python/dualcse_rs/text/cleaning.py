@@ -2,11 +2,8 @@
 
 import re
 
-from . import CLEANING, emoji
+from . import CLEANING
 from .draft import BREAK, PAUSE, Draft
-from .letters import plain_letters
-from .markup import decode_entities, drop_markup
-from .replies import QUOTE_MARK, drop_others_words
 from .words import LETTER, PREPOSITIONS, listed
 
 # Most texts have none of these, and need no cleaning.
@@ -59,6 +56,10 @@ def cleaned(text: str) -> Draft:
     """Clean a text. Line breaks stay, for splitting. The result is "" or has something to read."""
     if text[:1].isalpha() and not _UNUSUAL.search(text) and not _HINT.search(text):
         return Draft(text)
+    # These compile many patterns, which a search for a plain query need not wait for.
+    from . import emoji
+    from .replies import QUOTE_MARK, drop_others_words
+
     for is_own_only in (True, False):
         draft = _as_shown(text)
         if is_own_only:
@@ -77,6 +78,9 @@ def cleaned(text: str) -> Draft:
 
 
 def _as_shown(text: str) -> Draft:
+    from .letters import plain_letters
+    from .markup import decode_entities, drop_markup
+
     draft = Draft(text)
     decode_entities(draft)
     plain_letters(draft)
