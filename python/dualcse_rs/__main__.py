@@ -17,6 +17,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Else NumPy's idle threads spin, on the cores that start-up and the core need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Typer's pydantic would search every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from . import cli
 
     try:
