@@ -128,7 +128,7 @@ def compare(sets, ask, repeats):
             row["BERTopic topics"] = len(theirs[0]["groups"]["defaults"])
             row["BERTopic seconds"] = min(run["seconds"] for run in theirs)
         rows.append(row)
-        print(f"{name} is done.", file=sys.stderr)
+        print(name, row, file=sys.stderr)
     means = {key: statistics.mean(row[key] for row in rows) for key in rows[0]}
     print("| |", " | ".join(name for name, *_ in sets), "| mean |")
     for key in means:

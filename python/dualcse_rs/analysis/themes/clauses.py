@@ -34,8 +34,8 @@ _FILLERS = listed(
     "simply somewhat still super totally truly very exactly kinda"
 )
 _OPENERS = _JOINS | listed(
-    "and anyway finally first hello hi luckily oh ok okay or overall please sadly that therefore today "
-    "unfortunately well yes yesterday"
+    "and anyway finally first hello hi luckily oh ok okay or overall please sadly that therefore "
+    "today unfortunately well yes yesterday"
 )
 _ADVERBS = listed("always never not often only to")
 _GRAMMAR = _PRONOUNS | _PERSONS | _ARTICLES | AUXILIARIES | _PREPOSITIONS | _JOINS | _ADVERBS

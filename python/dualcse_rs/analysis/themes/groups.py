@@ -22,6 +22,8 @@ _BAD = ("It is very bad.", "I am unhappy with them.", "Everything went badly.")
 _AXES, _RIDGE = 128, 1.5
 # How much the rest of a document, and the mood, count beside a passage's own unit vector.
 _CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
+# A group is no theme if this share of it lies beyond this mood, on both sides.
+_TORN, _SIDE = 0.35, 0.3
 # The mean and the variances of this many passages are trusted by half.
 _HALF_TRUST = 20
 # The clusters of each run, as shares of the number of themes.
@@ -69,7 +71,8 @@ def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> lis
     cuts = usual + _REACH * (own - usual)
     members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > cuts[:, None]
     rules = [replace(rule, cut=cut) for rule, cut in zip(rules, cuts.tolist(), strict=True)]
-    return list(map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist(), centres))
+    groups = map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist(), centres)
+    return [group for group in groups if not _is_torn(moods[group.scores > group.rule.cut])]
 
 
 def praise_direction(corpus: Corpus) -> Floats:
@@ -109,6 +112,11 @@ def by_document(batch: Batch, rules: Sequence[Rule]) -> Floats:
     """Return (rules, documents) scores, each that of the best passage."""
     scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
     return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+
+
+def _is_torn(moods: Floats) -> bool:
+    """Tell a group that holds both praise and complaint."""
+    return bool(min((moods > _SIDE).sum(), (moods < -_SIDE).sum()) > _TORN * len(moods))
 
 
 def _overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
