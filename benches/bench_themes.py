@@ -138,7 +138,7 @@ def compare(sets, ask, repeats):
 
 
 def scale(options):
-    command = [sys.executable, "-m", "dualcse_rs.cli", "themes", str(options.index)]
+    command = [sys.executable, "-m", "dualcse_rs", "themes", str(options.index)]
     start = time.perf_counter()
     with subprocess.Popen(command) as process:
         _, status, usage = os.wait4(process.pid, 0)
