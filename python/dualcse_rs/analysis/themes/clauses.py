@@ -118,7 +118,7 @@ def _stretches(tokens: list[str]) -> Iterator[list[str]]:
         is_asking = clause[:4] == _ASKING_WORDS and word not in _MARKS
         is_new = word in ("and", "or", "that", "after", "before") and _verb_of(words[n + 1 :])
         if is_asking:
-            clause.append(token)
+            clause.append(word if word in _SUPPOSING else token)
         elif word in _MARKS or word in _JOINS or word in _SUPPOSING or is_new:
             is_cut = word in _SUPPOSING or word in ("as", "that")
             if is_claim and word != "?":
