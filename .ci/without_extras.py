@@ -1,5 +1,6 @@
 """A pytest plugin for .ci/lowest: skips the tests that need more than the base install."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ def needs_more(raised):
     error = raised.value
     if isinstance(error, pytest.Collector.CollectError) and error.__cause__:
         return needs_more(pytest.ExceptionInfo.from_exception(error.__cause__))
-    if isinstance(error, ModuleNotFoundError) and not error.name.startswith("dualcse_rs"):
+    if isinstance(error, ModuleNotFoundError) and not find_spec(error.name.partition(".")[0]):
         return error.name in TRAINING or TESTS in Path(raised.traceback[-1].path).parents
     # The package's own error, raised or printed.
     return "which is in the extra dualcse-rs[" in str(error)

@@ -13,6 +13,7 @@ from surface import RELEASED, recorded, unpickled
 import dualcse_rs as dc
 
 MODELS = recorded("models")
+needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2", reason="NumPy 2 pickled these arrays")
 
 
 def least_cosine(ours, path):
@@ -70,6 +71,7 @@ def test_pickles_load_as_the_classes_that_calls_give(stored):
     assert [type(unpickled(name)) for name in names] == list(map(type, given))
 
 
+@needs_numpy_2
 def test_pickled_arrays_search_as_new_ones_do():
     queries, prepared, hits = map(unpickled, ["DualEmbeddings", "PreparedCorpus", "Hits"])
     assert (queries.fingerprint, prepared.fingerprint, len(prepared)) == ("abc", "abc", 500)
@@ -87,6 +89,7 @@ def test_a_pickled_error_loads():
     assert error.problem in str(error)
 
 
+@needs_numpy_2
 def test_an_interrupted_run_resumes_with_its_own_settings(dualcse, stored):
     report = Path("stopped/training.json")
     # It names its data by an absolute path.
