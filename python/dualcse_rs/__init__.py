@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .analysis.index import Index
     from .analysis.searching import Results
     from .analysis.tags import Count, Counts, Tagged, Tags
-    from .analysis.themes import Theme
+    from .analysis.themes import Theme, Themes
     from .arrays.embeddings import DualEmbeddings
     from .arrays.prepared import PreparedCorpus
     from .arrays.runtime import get_num_threads, set_num_threads, simd_path
@@ -40,6 +40,7 @@ __all__ = [
     "Tagged",
     "Tags",
     "Theme",
+    "Themes",
     "__version__",
     "cosine_matrix",
     "get_num_threads",
@@ -59,7 +60,7 @@ _HOMES = {
     "analysis.index": ("Index",),
     "analysis.searching": ("Results",),
     "analysis.tags": ("Count", "Counts", "Tagged", "Tags"),
-    "analysis.themes": ("Theme",),
+    "analysis.themes": ("Theme", "Themes"),
     "arrays.embeddings": ("DualEmbeddings",),
     "arrays.prepared": ("PreparedCorpus",),
     "arrays.runtime": ("get_num_threads", "set_num_threads", "simd_path"),

@@ -35,6 +35,7 @@ from .spool import Spool
 
 if TYPE_CHECKING:
     from .tags import Tags
+    from .tags.judging import JudgeLike
     from .themes import Themes
 
 ModelLike = Model | FilePath | None
@@ -237,7 +238,7 @@ class Collection:
         statements: str | Sequence[str] = (),
         *,
         labels: FilePath | Sequence[FilePath] | None = None,
-        judge: bool | FilePath = False,
+        judge: "JudgeLike" = False,
         taught: FilePath | None = None,
         where: Where | None = None,
         contains: Contains | None = None,

@@ -214,7 +214,7 @@ def by_each_view(
     parts: Iterable[Part], keys: Keys, query: Floats
 ) -> dict[int, tuple[Match, Match]]:
     """Return the best explicit and the best implicit match of some documents, by rising key."""
-    pairs = {}
+    pairs: dict[int, tuple[Match, Match]] = {}
     for passages, _ in parts:
         runs = zip(*np.searchsorted(passages.documents, [keys, keys + 1]), strict=True)
         if rows := [row for start, end in runs for row in range(start, end)]:

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .. import Collection, Tags
+from .. import Collection, Tags, Themes
 from ..analysis.collection import labelled_statements
 from ..analysis.tables import replace_file
-from ..analysis.themes import Themes
 
 MAX_TAGS = 100
 _KEPT_THEMES = 8

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import ray
 from numpy.typing import ArrayLike
 
-from ... import Changes, DualEmbeddings, Index, Tags, Theme
+from ... import Changes, DualEmbeddings, Index, Tags, Themes
 from ... import open as open_collection
 from ...analysis import shards as sharding
 from . import _placement
@@ -180,7 +180,7 @@ class ShardedIndex:
         without: Tags | str | Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
         contains: str | Sequence[str] | None = None,
-    ) -> list[Theme]:
+    ) -> Themes:
         """Return what `Collection.themes` would."""
         return sharding.themes(self._shards, limit, without=without, where=where, contains=contains)
 
