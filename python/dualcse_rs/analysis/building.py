@@ -13,6 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from ..arrays.embeddings import DualEmbeddings
+from ..arrays.runtime import get_num_threads
 from ..files.columns import known_spellings
 from ..files.document import Document, in_batches
 from ..files.document_file import DocumentFile
@@ -119,17 +120,27 @@ def _written(
     encoder = Encoder(store.cleaning)
 
     def jobs() -> Iterator[list[str]]:
-        before: set[str] = set()  # These may not be committed yet, and will be in time.
+        # The texts of the last two batches may not be committed yet, and will be in time.
+        recent: deque[list[str]] = deque(maxlen=2)
         for batch in batches:
             waiting.append(batch)
-            unseen = [text for text in store.unseen_texts(batch) if text not in before]
-            before = set(unseen)
-            yield unseen
+            coming = set[str]().union(*recent)
+            recent.append([text for text in store.unseen_texts(batch) if text not in coming])
+            yield recent[-1]
 
-    here = (encoder(store.model, texts) if texts else {} for texts in jobs())
+    def here() -> Iterator[Encoded]:
+        """Two batches at once, so that the cores encode one while Python prepares the other."""
+        with ThreadPoolExecutor(min(2, get_num_threads())) as pool:
+            pending: deque[Future[Encoded] | None] = deque()
+            for texts in jobs():
+                pending.append(pool.submit(encoder, store.model, texts) if texts else None)
+                if len(pending) == 2:
+                    yield job.result() if (job := pending.popleft()) else {}
+            yield from (job.result() if job else {} for job in pending)
+
     last: tuple[list[Document], Future[Changes]] | None = None
     with ThreadPoolExecutor(1) as writer:
-        for encoded in workers(encoder, store.model, jobs()) if workers else here:
+        for encoded in workers(encoder, store.model, jobs()) if workers else here():
             if last:
                 yield last[0], last[1].result()
             batch = waiting.popleft()

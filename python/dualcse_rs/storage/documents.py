@@ -178,6 +178,14 @@ class Documents:
         row = self._connection.execute(f"{_SELECT} WHERE key = ?", (key,)).fetchone()
         return None if row is None else self._checked(row)
 
+    def unknown_texts(self, texts: Sequence[str]) -> list[str]:
+        """Return those for which `key_of_text` finds nothing. One look rules out most of them."""
+        hashes = list(map(_text_hash, texts))
+        query = f"SELECT DISTINCT text_hash FROM documents WHERE text_hash IN ({str(hashes)[1:-1]})"
+        known = {found for (found,) in self._connection.execute(query)}
+        pairs = zip(texts, hashes, strict=True)
+        return [text for text, own in pairs if own not in known or self.key_of_text(text) is None]
+
     def key_of_text(self, text: str) -> int | None:
         """Return a document whose vectors the index's model made from this very text."""
         query = "SELECT key FROM documents WHERE text_hash = ? AND text = ?"

@@ -243,8 +243,7 @@ class Store:
         """Return the distinct texts whose vectors `upsert` would lack."""
         with self.table() as table:
             changed = _changed(documents, table.by_ids([new.id for new in documents]))
-            texts = dict.fromkeys(new.text for new in changed)
-            return [text for text in texts if table.key_of_text(text) is None]
+            return table.unknown_texts(list(dict.fromkeys(new.text for new in changed)))
 
     def upsert(
         self, documents: Sequence[Document], encoded: Mapping[str, Passages]
