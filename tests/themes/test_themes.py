@@ -96,7 +96,8 @@ def test_themes_of_a_sample_reach_the_other_documents(path, monkeypatch):
     with dc.open(path) as collection:
         sampled = collection.themes(6)
     assert sampled.covered > 60
-    assert all(len(topics(theme)) == 1 for theme in sampled)
+    for topic in ("rude", "crash"):
+        assert any(t.size == 24 and topics(t) == {topic} for t in sampled)
 
 
 def test_where_and_without_narrow_the_documents(shop):

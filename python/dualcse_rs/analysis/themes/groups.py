@@ -23,7 +23,7 @@ _AXES, _RIDGE = 128, 1.5
 # How much the rest of a document, and the mood, count beside a passage's own unit vector.
 _CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
 # A group is no theme if this share of it lies beyond this mood, on both sides.
-_TORN, _SIDE = 0.35, 0.3
+_TORN, _SIDE = 0.25, 0.3
 # The mean and the variances of this many passages are trusted by half.
 _HALF_TRUST = 20
 # The clusters of each run, as shares of the number of themes.
@@ -71,8 +71,7 @@ def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> lis
     cuts = usual + _REACH * (own - usual)
     members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > cuts[:, None]
     rules = [replace(rule, cut=cut) for rule, cut in zip(rules, cuts.tolist(), strict=True)]
-    groups = map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist(), centres)
-    return [group for group in groups if not _is_torn(moods[group.scores > group.rule.cut])]
+    return list(map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist(), centres))
 
 
 def praise_direction(corpus: Corpus) -> Floats:
@@ -114,8 +113,9 @@ def by_document(batch: Batch, rules: Sequence[Rule]) -> Floats:
     return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
 
 
-def _is_torn(moods: Floats) -> bool:
+def is_torn(group: Group, all_moods: Floats) -> bool:
     """Tell a group that holds both praise and complaint."""
+    moods = all_moods[group.scores > group.rule.cut]
     return bool(min((moods > _SIDE).sum(), (moods < -_SIDE).sum()) > _TORN * len(moods))
 
 

@@ -22,7 +22,16 @@ from ..tags import Corpus, Tags, tag
 from ..tags.corpus import Batch, Sample, text_key
 from ..tags.refining import refine
 from ..tags.rule import Columns, Rule
-from .groups import Group, anchored, by_document, choose, find_groups, praise_direction
+from .groups import (
+    Group,
+    anchored,
+    by_document,
+    choose,
+    find_groups,
+    is_torn,
+    mood_of,
+    praise_direction,
+)
 from .naming import Name, name_groups
 
 MAX_THEMES = 200
@@ -161,7 +170,9 @@ def _named_groups(corpus: Corpus, sample: Sample, batch: Batch, limit: int) -> l
     for (group, name), words in zip(pairs, stems([name.text for _, name in pairs]), strict=True):
         rule = refine(corpus, name.vector, words)
         named.append(_Named(anchored(batch, group, rule), name, rule))
-    names = np.array([name.vector for _, name in pairs])
+    moods = mood_of(batch.passages.vectors[-1], praise)
+    named = [one for one in named if not is_torn(one.group, moods)]
+    names = np.array([one.name.vector for one in named])
     return [named[n] for n in choose([one.group for one in named], found, limit, names)]
 
 
