@@ -11,7 +11,7 @@ from . import options, output
 from .console import note, out, plain
 
 if TYPE_CHECKING:
-    from .. import Themes
+    from ..analysis.themes import Themes
 
 
 def themes(

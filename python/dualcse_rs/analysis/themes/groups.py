@@ -24,6 +24,8 @@ _AXES, _RIDGE = 128, 1.5
 _CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
 # A group is no theme if this share of it lies beyond this mood, on both sides.
 _TORN, _SIDE = 0.25, 0.3
+# Where moods are weaker on average, as in a debate, they follow the wording and not the stance.
+_OPINIONATED = 0.7
 # The mean and the variances of this many passages are trusted by half.
 _HALF_TRUST = 20
 # The clusters of each run, as shares of the number of themes.
@@ -83,7 +85,8 @@ def praise_direction(corpus: Corpus) -> Floats:
 
 def mood_of(vectors: Floats, praise: Floats) -> Floats:
     """Return -1 for a clear complaint, up to 1 for clear praise."""
-    return np.tanh(cosine_matrix(vectors, praise[None])[:, 0] / _CLEAR_MOOD)
+    moods: Floats = np.tanh(cosine_matrix(vectors, praise[None])[:, 0] / _CLEAR_MOOD)
+    return moods
 
 
 def anchored(batch: Batch, group: Group, tag: Rule) -> Group:
@@ -110,11 +113,14 @@ def anchored(batch: Batch, group: Group, tag: Rule) -> Group:
 def by_document(batch: Batch, rules: Sequence[Rule]) -> Floats:
     """Return (rules, documents) scores, each that of the best passage."""
     scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
-    return np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+    best: Floats = np.maximum.reduceat(scores, batch.passages.starts, axis=1)
+    return best
 
 
 def is_torn(group: Group, all_moods: Floats) -> bool:
     """Tell a group that holds both praise and complaint."""
+    if abs(all_moods).mean() < _OPINIONATED:
+        return False
     moods = all_moods[group.scores > group.rule.cut]
     return bool(min((moods > _SIDE).sum(), (moods < -_SIDE).sum()) > _TORN * len(moods))
 
