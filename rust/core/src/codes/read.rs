@@ -9,6 +9,15 @@ use crate::{Matrix, Result};
 pub const AHEAD_ROWS: usize = 32;
 const PAGE: usize = 4096;
 
+/// While a run of `pages` pages is read in order, the next run is fetched with all its pages side
+/// by side, since memory delivers four streams a quarter faster than one. This gives the place in
+/// the first of those pages that goes with the address being `read`.
+#[inline(always)]
+fn in_next_pages(read: usize, pages: usize) -> usize {
+    let run = pages * PAGE;
+    (read / run + 1) * run + read % run / pages
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Plane {
     High,
@@ -138,11 +147,9 @@ impl<L: Layout> Group<'_, L> {
                 plane.wrapping_add(self.rows.upcoming(row) * half + step * BYTES),
             );
         }
-        // Four rows move on by four lines a step. They fetch one line from each of the next four
-        // pages, since memory delivers four streams a quarter faster than one.
+        // Four rows move on by four lines a step, and each fetches from a page of its own.
         let read = plane.addr() + self.rows.id(row / 4 * 4) * half + step * 4 * BYTES;
-        let line = (read / (4 * PAGE) + 1) * 4 * PAGE + read % (4 * PAGE) / 4;
-        prefetch_line(plane.with_addr(line + row % 4 * PAGE));
+        prefetch_line(plane.with_addr(in_next_pages(read, 4) + row % 4 * PAGE));
     }
 
     /// Prefetches the upcoming facts, and the ends of rows that cross into one more cache line.
@@ -169,11 +176,30 @@ impl<L: Layout> Group<'_, L> {
     /// Lists both planes of the upcoming rows, for the tiled product to prefetch.
     #[inline(always)]
     pub fn list_upcoming(&self, ahead: &mut Ahead) {
+        ahead.clear();
+        if L::IS_RUN {
+            // Two pages of each plane make the four streams.
+            let lines = const {
+                let (mut lines, mut i) = ([0; LANES], 0);
+                while i < LANES {
+                    lines[i] = i / 2 * BYTES + i % 2 * PAGE;
+                    i += 1;
+                }
+                lines
+            };
+            for step in 0..self.steps() {
+                for plane in self.codes.planes {
+                    let read = plane.as_ptr().addr() + self.rows.id(LANES - 1) * self.codes.half;
+                    let read = (read / (LANES * BYTES) + step) * LANES * BYTES;
+                    ahead.push(in_next_pages(read, 2), &lines);
+                }
+            }
+            return;
+        }
         let mut starts = [0; LANES];
         for row in 0..LANES {
             starts[row] = self.rows.upcoming(row) * self.codes.half;
         }
-        ahead.clear();
         for plane in self.codes.planes {
             for step in 0..self.steps() {
                 ahead.push(plane.as_ptr().addr() + step * BYTES, &starts);
@@ -204,7 +230,7 @@ impl<L: Layout> Group<'_, L> {
     /// past each row's codes.
     #[inline(always)]
     pub fn unpack<S: Simd>(&self, s: S, stride: usize, out: &mut [u8]) {
-        let (bottom, top) = (s.splat_i32(0x0f0f_0f0f), s.splat_i32(!0x0f0f_0f0f));
+        let bottom = s.splat_i32(0x0f0f_0f0f);
         let (half, width) = (self.codes.half, self.steps() * BYTES);
         assert!(half + width <= stride && LANES * stride <= out.len());
         for row in 0..LANES {
@@ -212,8 +238,9 @@ impl<L: Layout> Group<'_, L> {
             for step in (0..self.steps()).rev() {
                 let high = self.load(s, Plane::High, row, step);
                 let low = self.load(s, Plane::Low, row, step);
-                let first = s.or(s.and(s.shift_left(high, 4), top), s.and(low, bottom));
-                let second = s.or(s.and(high, top), s.and(s.shift_right(low, 4), bottom));
+                // The bottom of each high byte changes places with the top of the low one.
+                let differ = s.and(s.xor(high, s.shift_right(low, 4)), bottom);
+                let (first, second) = (s.xor(low, s.shift_left(differ, 4)), s.xor(high, differ));
                 let start = row * stride + step * BYTES;
                 // SAFETY: both end within the row's stride, which is within `out`, as asserted.
                 unsafe {

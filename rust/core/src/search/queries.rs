@@ -129,7 +129,8 @@ impl Panels {
         let mut bytes = Aligned::<u8>::zeroed(queries.count * stride);
         for (query, codes) in bytes.chunks_mut(stride).enumerate() {
             let limit = match S::SHORT_SUMS {
-                true => short_sums::limit(queries.padded_unit(query)).min(S::SIGNED_LIMIT),
+                true => short_sums::limit(queries.padded_unit(query), queries.count)
+                    .min(S::SIGNED_LIMIT),
                 false => S::SIGNED_LIMIT,
             };
             let (side, sum) = queries.code(s, query, limit, codes);

@@ -12,6 +12,7 @@ use std::ops::Range;
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
 use crate::aligned::Aligned;
+use crate::simd::lanes::Fold;
 use crate::simd::path::kernel;
 use crate::simd::{LANES, Simd};
 use crate::tile::{Ahead, prefetch_address};
@@ -21,21 +22,31 @@ const RUN: usize = 16;
 /// The most that the magnitudes of a query's codes add up to in one sum. Rows lie within 128 of
 /// their zero, so this leaves over 14,000 of a sum's range for products below zero.
 const MAGNITUDES: f32 = 400.0;
+const MOST_CODE: i32 = u8::MAX as i32;
 /// The runs that all rows go through before the next, while the queries stay in the nearest cache.
 const SPAN: usize = 6;
 
-/// The code for the largest value of a padded query, if the instruction set allows as much.
-pub fn limit(unit: &[f32]) -> f32 {
-    let (mut peaks, mut most) = ([0.0_f32; 4], f32::MIN_POSITIVE);
-    for run in unit.as_chunks::<4>().0.chunks(RUN) {
+/// The lanes that each query takes, and so the words of a row that a step reads. Few queries take
+/// two, so that each load from a row still feeds several multiplications.
+fn width(queries: usize) -> usize {
+    if queries <= LANES { 2 } else { 1 }
+}
+
+/// The code for the largest value of one of `queries` padded queries, if the instruction set
+/// allows as much.
+pub fn limit(unit: &[f32], queries: usize) -> f32 {
+    let (width, mut peak, mut most) = (width(queries), 0.0, f32::MIN_POSITIVE);
+    for run in unit.chunks(4 * width * RUN) {
         let mut sums = [0.0; 4];
-        for word in run {
-            sums = from_fn(|i| sums[i] + word[i].abs());
-            peaks = from_fn(|i| peaks[i].max(word[i].abs()));
+        for step in run.chunks(4 * width) {
+            for (sum, [a, b]) in sums.iter_mut().zip(step.as_chunks().0) {
+                *sum += a.abs() + b.abs();
+                peak = a.abs().max(b.abs()).max(peak);
+            }
         }
-        most = most.max(sums[0] + sums[1]).max(sums[2] + sums[3]);
+        most = sums.into_iter().fold(most, f32::max);
     }
-    MAGNITUDES * peaks.into_iter().fold(0.0, f32::max) / most
+    MAGNITUDES * peak / most
 }
 
 type Lanes = [u32; LANES];
@@ -50,33 +61,35 @@ pub const PANELS: usize = 3;
 #[derive(Default)]
 pub struct Runs {
     words: Aligned<u32>,
-    queries: usize,
+    width: usize,
+    panels: usize,
     steps: usize,
 }
 
 impl Runs {
-    /// Cuts `panels` of `steps` vectors into runs, and takes their starts out of `offsets`.
-    pub fn new(panels: &[u32], steps: usize, offsets: &mut [i32]) -> Self {
-        let (queries, count) = (offsets.len(), offsets.len().div_ceil(LANES));
-        let mut words = Aligned::zeroed(steps.div_ceil(RUN) * count * (RUN + 1) * LANES);
-        let runs: &mut [Run] = cast_slice_mut(&mut words);
-        let panels = cast_slice::<u32, Lanes>(panels).chunks(steps);
-        for (panel, (vectors, offsets)) in panels.zip(offsets.chunks_mut(LANES)).enumerate() {
-            for (vectors, run) in vectors.chunks(RUN).zip(runs[panel..].iter_mut().step_by(count)) {
-                run[..vectors.len()].copy_from_slice(vectors);
-                let mut starts = [i32::from(i16::MAX); 2 * LANES];
-                for &vector in vectors {
-                    for (start, [a, b]) in starts.iter_mut().zip(cast::<_, [[i8; 2]; 32]>(vector)) {
-                        *start -= i32::from(u8::MAX) * (i32::from(a.max(0)) + i32::from(b.max(0)));
-                    }
+    /// Cuts `packed` panels of `words` vectors into runs, and takes their starts out of `offsets`.
+    pub fn new(packed: &[u32], words: usize, offsets: &mut [i32]) -> Self {
+        let width = width(offsets.len());
+        let (panels, steps) = ((offsets.len() * width).div_ceil(LANES), words.div_ceil(width));
+        let mut all = Aligned::zeroed(steps.div_ceil(RUN) * panels * (RUN + 1) * LANES);
+        for (index, run) in cast_slice_mut::<u32, Run>(&mut all).iter_mut().enumerate() {
+            let (first_step, first_query) = (index / panels * RUN, index % panels * LANES / width);
+            for lane in 0..LANES {
+                let query = first_query + lane / width;
+                let Some(offset) = offsets.get_mut(query) else { break };
+                let own = (first_step * width + lane % width..words).step_by(width);
+                let mut starts = [i32::from(i16::MAX); 2];
+                for (vector, word) in run[..RUN].iter_mut().zip(own) {
+                    vector[lane] = packed[(query / LANES * words + word) * LANES + query % LANES];
+                    let [a, b, c, d] =
+                        cast::<_, [i8; 4]>(vector[lane]).map(|code| i32::from(code.max(0)));
+                    starts = [starts[0] - MOST_CODE * (a + b), starts[1] - MOST_CODE * (c + d)];
                 }
-                run[RUN] = cast(starts.map(|start| start as i16));
-                for (offset, [low, high]) in offsets.iter_mut().zip(starts.as_chunks().0) {
-                    *offset -= low + high;
-                }
+                run[RUN][lane] = cast(starts.map(|start| start as i16));
+                *offset -= starts[0] + starts[1];
             }
         }
-        Self { words, queries, steps }
+        Self { words: all, width, panels, steps }
     }
 
     /// Multiplies sixteen `rows`, `stride` bytes apart, with a few panels from `first` on.
@@ -89,51 +102,57 @@ impl Runs {
         ahead: &mut Ahead,
         out: &'a mut [Sums; PANELS],
     ) -> &'a [Sums] {
-        let (left, runs) = (self.queries - first * LANES, self.steps.div_ceil(RUN));
-        let rows = (cast_slice(&rows[..LANES * stride]), stride / size_of::<[u32; RUN]>());
+        let (rows, runs) = ((cast_slice(rows), stride / 4), self.steps.div_ceil(RUN));
         let mut done = 0;
         for start in (0..runs).step_by(SPAN) {
             let span = start..runs.min(start + SPAN);
-            let lines = ahead.take(LANES * span.len());
+            let lines = ahead.take(LANES * self.width * span.len());
             macro_rules! tiles {
-                ($rows:literal, $panels:expr, $lanes:expr) => {
+                ($rows:literal, $panels:expr, $width:literal) => {
                     kernel!(
                         s,
-                        self.tiles::<S, $rows, $panels, $lanes>(s, rows, first, span, lines, out)
+                        self.tiles::<S, $rows, $panels, $width>(s, rows, first, span, lines, out)
                     )
                 };
             }
             // With one row, the multiplications read the queries from memory themselves, which
-            // saves instructions. With few queries, that would take too many loads.
-            done = match (left, left.div_ceil(LANES)) {
-                (..=8, _) => tiles!(4, 1, 8),
-                (_, 1) => tiles!(4, 1, LANES),
-                (_, 2 | 4) => tiles!(1, 2, LANES),
-                _ => tiles!(1, PANELS, LANES),
+            // saves instructions. With one panel, that would take too many loads.
+            done = match (self.width, self.panels - first) {
+                (2, 1) => tiles!(4, 1, 2),
+                (2, _) => tiles!(1, 2, 2),
+                (_, 2 | 4) => tiles!(1, 2, 1),
+                _ => tiles!(1, PANELS, 1),
             };
         }
-        for &line in ahead.rest() {
-            prefetch_address(line);
+        ahead.rest().iter().copied().for_each(prefetch_address);
+        if self.width == 1 {
+            return &out[..done];
         }
-        &out[..done]
+        kernel!(s, {
+            for row in 0..LANES {
+                let joined = Fold::SumI32.two(s, s.load(&out[0][row]), s.load(&out[1][row]));
+                s.store(joined, &mut out[0][row]);
+            }
+        });
+        &out[..1]
     }
 
-    /// Takes all rows, `R` at a time, through a `span` of the runs of `P` panels. Only `KEPT` lanes
-    /// are stored, so the compiler drops the work on the others. Returns `P`.
+    /// Takes all rows, `R` at a time and `W` words a step, through a `span` of the runs of `P`
+    /// panels. Returns `P`.
     #[inline(always)]
-    fn tiles<S: Simd, const R: usize, const P: usize, const KEPT: usize>(
+    fn tiles<S: Simd, const R: usize, const P: usize, const W: usize>(
         &self,
         s: S,
-        (rows, stride): (&[[u32; RUN]], usize),
+        (rows, stride): (&[u32], usize),
         first: usize,
         span: Range<usize>,
         lines: &[usize],
         out: &mut [Sums; PANELS],
     ) -> usize {
-        let (runs, count) = (cast_slice::<u32, Run>(&self.words), self.queries.div_ceil(LANES));
-        let (lines, whole) = (lines.as_chunks::<R>().0, self.steps / RUN);
+        let (runs, count) = (cast_slice::<u32, Run>(&self.words), self.panels);
+        let (lines, whole) = (lines.as_chunks::<W>().0.as_chunks::<R>().0, self.steps / RUN);
         assert!(first + P <= count && span.end * count <= runs.len());
-        assert!(span.end <= stride && LANES * stride <= rows.len());
+        assert!(span.end * RUN * W <= stride && LANES * stride <= rows.len());
         assert!(LANES / R * span.len() <= lines.len());
         for tile in 0..LANES / R {
             let mut sums = [[s.zero(); P]; R];
@@ -151,23 +170,24 @@ impl Runs {
             }
             macro_rules! run {
                 ($run:expr, $($steps:expr),+) => {
+                    let (row, panel) = (tile * R * stride + $run * RUN * W, $run * count + first);
                     // SAFETY: the assertions above cover every tile and every run of the span.
                     let (lines, rows, panels) = unsafe {
                         (
                             lines.get_unchecked(tile * span.len() + $run - span.start),
-                            from_fn::<_, R, _>(|r| rows.get_unchecked((tile * R + r) * stride + $run)),
-                            runs.get_unchecked($run * count + first..$run * count + first + P),
+                            from_fn::<_, R, _>(|r| {
+                                rows.get_unchecked(row + r * stride..row + r * stride + RUN * W)
+                            }),
+                            runs.get_unchecked(panel..panel + P),
                         )
                     };
-                    for &line in lines {
-                        prefetch_address(line);
-                    }
+                    lines.as_flattened().iter().copied().for_each(prefetch_address);
                     let mut short = [[s.zero(); P]; R];
                     each!(r, p, short[r][p] = s.load(&panels[p][RUN]));
                     $(for step in $steps {
                         each!(r, p, {
-                            let word = s.splat_i32(rows[r][step] as i32);
-                            short[r][p] = s.dot_short(short[r][p], word, s.load(&panels[p][step]));
+                            let words = splat_words(s, &rows[r][step * W..][..W]);
+                            short[r][p] = s.dot_short(short[r][p], words, s.load(&panels[p][step]));
                         });
                     })+
                     each!(r, p, sums[r][p] = s.add_i32(sums[r][p], s.widen(short[r][p])));
@@ -180,10 +200,17 @@ impl Runs {
             if span.end > whole {
                 run!(whole, 0..self.steps % RUN);
             }
-            each!(r, p, {
-                out[p][tile * R + r][..KEPT].copy_from_slice(&cast::<_, Lanes>(sums[r][p])[..KEPT]);
-            });
+            each!(r, p, s.store(sums[r][p], &mut out[p][tile * R + r]));
         }
         P
+    }
+}
+
+/// One word or two, over and over.
+#[inline(always)]
+fn splat_words<S: Simd>(s: S, words: &[u32]) -> S::V {
+    match words.first_chunk::<2>() {
+        Some(&pair) => s.load(&[cast::<_, u64>(pair); LANES / 2]),
+        None => s.splat_i32(words[0] as i32),
     }
 }

@@ -57,12 +57,12 @@ impl<const VNNI: bool> Avx2<VNNI> {
     }
 }
 
-/// Returns `sum`. Without it, the compiler regroups a chain of additions, and runs out of registers.
+/// Returns `sum`. Without it, the compiler reorders a chain of additions, and runs out of registers.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn in_order(mut sum: __m256i) -> __m256i {
     // SAFETY: there is no instruction.
-    unsafe { asm!("/* {} */", inout(ymm_reg) sum, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe { asm!("/* {} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags)) };
     sum
 }
 
@@ -106,6 +106,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         fn add_i32(a, b) { _mm256_add_epi32(a, b) }
         fn and(a, b) { _mm256_and_si256(a, b) }
         fn or(a, b) { _mm256_or_si256(a, b) }
+        fn xor(a, b) { _mm256_xor_si256(a, b) }
         fn shift_left(a; bits) { _mm256_sllv_epi32(a, _mm256_set1_epi32(bits)) }
         fn shift_right(a; bits) { _mm256_srlv_epi32(a, _mm256_set1_epi32(bits)) }
         fn dot_bytes(sum, unsigned, signed) {

@@ -53,6 +53,7 @@ impl Simd for Avx512 {
         fn add_i32(a, b) { _mm512_add_epi32(a, b) }
         fn and(a, b) { _mm512_and_si512(a, b) }
         fn or(a, b) { _mm512_or_si512(a, b) }
+        fn xor(a, b) { _mm512_xor_si512(a, b) }
         fn shift_left(a; bits) { _mm512_sllv_epi32(a, _mm512_set1_epi32(bits)) }
         fn shift_right(a; bits) { _mm512_srlv_epi32(a, _mm512_set1_epi32(bits)) }
         fn dot_bytes(sum, unsigned, signed) { _mm512_dpbusd_epi32(sum, unsigned, signed) }

@@ -59,6 +59,7 @@ pub trait Simd: Copy + Send + Sync {
     fn add_i32(self, a: Self::V, b: Self::V) -> Self::V;
     fn and(self, a: Self::V, b: Self::V) -> Self::V;
     fn or(self, a: Self::V, b: Self::V) -> Self::V;
+    fn xor(self, a: Self::V, b: Self::V) -> Self::V;
     fn shift_left(self, a: Self::V, bits: i32) -> Self::V;
     /// Shifts zeros in.
     fn shift_right(self, a: Self::V, bits: i32) -> Self::V;

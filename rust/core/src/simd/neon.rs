@@ -75,6 +75,7 @@ impl Simd for Neon {
         fn add_i32(a, b) { vaddq_s32(a, b) }
         fn and(a, b) { vandq_u32(a, b) }
         fn or(a, b) { vorrq_u32(a, b) }
+        fn xor(a, b) { veorq_u32(a, b) }
         fn shift_left(a; bits) { vshlq_u32(a, vdupq_n_s32(bits)) }
         fn shift_right(a; bits) { vshlq_u32(a, vdupq_n_s32(-bits)) }
         fn dot_bytes(sum, unsigned, signed) { sdot(sum, veorq_u8(unsigned, vdupq_n_u8(128)), signed) }

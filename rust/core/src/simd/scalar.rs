@@ -51,6 +51,7 @@ impl Simd for Scalar {
         fn add_i32(a, b) { zip(a, b, i32::wrapping_add) }
         fn and(a, b) { zip::<u32>(a, b, |a, b| a & b) }
         fn or(a, b) { zip::<u32>(a, b, |a, b| a | b) }
+        fn xor(a, b) { zip::<u32>(a, b, |a, b| a ^ b) }
         fn shift_left(a; bits) { <[u32; 4]>::map(a, |a| a << bits) }
         fn shift_right(a; bits) { <[u32; 4]>::map(a, |a| a >> bits) }
     }
