@@ -38,4 +38,4 @@ class _Importer:
             setattr(module, name, getattr(import_module(f".{home}", __package__), name))
 
 
-sys.meta_path.append(_Importer())  # type: ignore[arg-type]
+sys.meta_path.append(_Importer())

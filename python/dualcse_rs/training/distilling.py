@@ -11,7 +11,6 @@ import numpy as np
 
 from ..analysis.collection import as_statements
 from ..analysis.tables import check_destination
-from ..analysis.tags.teaching import judged_chance
 from ..arrays.search import topk
 from ..evaluation.encoding import Floats, paired_cosines
 from ..files.document_file import ReadOptions
@@ -19,7 +18,7 @@ from ..model import Model
 from ..model.judge import Judge
 from ..retrieval.passages import encode_whole
 from .recipe import Loss
-from .scores import Scores, texts_by_hash
+from .scores import Scores, chance_of, texts_by_hash
 
 # The position of a text, and of a statement.
 Pair = tuple[int, int]
@@ -64,7 +63,7 @@ class Student:
     def near_mistakes(self, scored: Mapping[Pair, float]) -> Iterator[Pair]:
         """Pair each mistake's statement, the worst first, with the texts most like its text."""
         pairs = list(scored)
-        chances = np.array([judged_chance(odds) for odds in scored.values()])
+        chances = np.array([chance_of(odds) for odds in scored.values()])
         blocks = range(0, len(pairs), _ROWS_PER_BLOCK)
         ours = np.concatenate([self._chances(pairs[at : at + _ROWS_PER_BLOCK]) for at in blocks])
         errors = np.where((ours >= 0.5) != (chances >= 0.5), np.abs(ours - chances), 0)
@@ -82,7 +81,8 @@ class Student:
         texts, statements = np.transpose(pairs)
         views, asked = self._texts[texts], self._statements[statements]
         cosines = np.maximum(*(paired_cosines(v, asked) for v in (views.explicit, views.implicit)))
-        return 1 / (1 + np.exp((self._threshold - cosines) / Loss().temperature))
+        chances: Floats = 1 / (1 + np.exp((self._threshold - cosines) / Loss().temperature))
+        return chances
 
 
 class Distillation:

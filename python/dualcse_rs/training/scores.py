@@ -1,6 +1,7 @@
 """The file of a teacher's scores. It names texts by their hash, so it holds none of them."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -66,6 +67,11 @@ class Scores:
             "dualcse-scores", _FORMAT_VERSION, self.teacher, self.reading, [*numbers], packed
         )
         replace_file(path, lambda draft: draft.write_bytes(msgspec.msgpack.encode(stored)))
+
+
+def chance_of(log_odds: float) -> float:
+    """Return the sigmoid of (log_odds + 1) / 2: a teacher is too sure, and too slow to say yes."""
+    return 0.5 + 0.5 * math.tanh((log_odds + 1) / 4)
 
 
 def texts_by_hash(source: Path, reading: ReadOptions) -> dict[int, str]:

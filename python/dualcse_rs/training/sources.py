@@ -3,22 +3,26 @@
 import hashlib
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..analysis.tags.teaching import judged_chance
 from ..datasets.benchmarks import STS_DEV, STS_TASKS, read_beir, read_figqa, read_snli, read_sts
 from ..datasets.inli import ColumnsError, InliRow, read_inli
 from ..datasets.named_rows import read_named_rows
 from ..files.labels import read_labels
 from ..text.cleaning import clean
 from .recipe import Paths, Source
-from .scores import Scores, texts_by_hash
+from .scores import Scores, chance_of, texts_by_hash
 
 _MOST_HELD_OUT = 2000
 # A text that is near many statements makes several rows, so that no batch grows huge.
 _VERDICTS_PER_ROW = 8
+_READERS: dict[str, Callable[[Path], list[InliRow]]] = {
+    "rows": read_inli,
+    "figqa": read_figqa,
+    "snli": read_snli,
+}
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,7 @@ def read_examples(kind: str, path: Path) -> list[Example]:
     if kind == "texts":
         return [Example(row.required("text")) for row in read_named_rows(path, expect=["text"])]
     try:
-        rows = {"snli": read_snli, "figqa": read_figqa, "rows": read_inli}[kind](path)
+        rows = _READERS[kind](path)
     except ColumnsError as not_pairs:
         try:
             return _read_verdicts(path)
@@ -165,7 +169,7 @@ def _scored(files: list[Path], path: Path) -> list[Example]:
     by_text: dict[str, list[tuple[str, float]]] = {}
     for (key, statement), log_odds in scores.log_odds.items():
         if key in texts:
-            by_text.setdefault(texts[key], []).append((statement, judged_chance(log_odds)))
+            by_text.setdefault(texts[key], []).append((statement, chance_of(log_odds)))
     if lost := sum(key not in texts for key, _ in scores.log_odds):
         names = ", ".join(map(str, files))
         problem = (
