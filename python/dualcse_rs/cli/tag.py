@@ -140,8 +140,9 @@ def tag(
                 tags = collection.tag(statements, judge=nli, progress=advance, **arguments)
         if is_asking:
             purpose: Purpose = "count" if count else "teach"
+            most = min(questions or _QUESTIONS[purpose], len(tags.ids))
             for asked in tags.statements:
-                if not _interview(tags, asked, purpose, questions or _QUESTIONS[purpose]):
+                if not _interview(tags, asked, purpose, most):
                     break
         if save_taught:
             tags.save_taught(save_taught)

@@ -140,7 +140,7 @@ def _listed(
         log_odds = _log_odds(odds, row) if model and odds else None
         text = check_text(_cell(row, texts), f"{row.place}: the text")
         for name in asked[statement]:
-            yield Label(name, holds, key, text, sample, model if odds else "", log_odds)
+            yield Label(name, holds, key, text, sample.strip(), model if odds else "", log_odds)
 
 
 def _tabled(

@@ -39,7 +39,8 @@ class Design:
 
     def __init__(self, scores: Floats, hashes: NDArray[np.uint64]) -> None:
         readable = np.flatnonzero(np.isfinite(scores))
-        self._ranked = readable[np.lexsort((hashes[readable], -scores[readable]))]
+        readable = readable[np.argsort(hashes[readable])]
+        self._ranked = readable[np.argsort(-scores[readable], kind="stable")]
         ordered = scores[self._ranked].astype(np.float64)
         z = (ordered - ordered.mean()) / (ordered.std() or 1) if len(ordered) else ordered
         self._bins = np.zeros(len(scores), np.int8)
@@ -55,11 +56,10 @@ class Design:
         edges = np.cumsum(((np.arange(total) + 0.5) / total + _HEAD) ** -_TILT)
         # Steps of the golden ratio cover the ranks evenly, wherever they stop.
         points = (random.random() + _GOLDEN * np.arange(min(4 * total, _MOST_STEPS))) % 1
-        ranks = np.concatenate(
-            [np.searchsorted(edges, points * edges[-1]), random.permutation(total)]
-        )
-        firsts = np.unique(ranks, return_index=True)[1]
-        return self._ranked[ranks[np.sort(firsts)]]
+        ranks = np.searchsorted(edges, points * edges[-1])
+        ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]
+        others = random.permutation(np.delete(self._ranked, ranks))
+        return np.concatenate([self._ranked[ranks], others])
 
     def estimate(
         self, members: Columns, known: NDArray[np.int8], is_sampled: NDArray[np.bool_]
