@@ -148,7 +148,8 @@ class Shard:
         for key, home, document in zip(keys, homes, self._selection.documents(keys), strict=True):
             passages = self._parts[home][0]
             rows = passages.rows_of(key)
-            found.append(document and (document, passages.take(np.arange(rows.start, rows.stop))))
+            own = passages.take(np.arange(rows.start, rows.stop))
+            found.append((document, own) if document else None)
         self._release(self._parts[home][0] for home in set(homes.tolist()))
         return found
 
@@ -353,7 +354,7 @@ class Corpus:
         for first in range(0, len(wanted), _LOOK_UPS):
             some = wanted[first : first + _LOOK_UPS]
             homes = np.searchsorted(ends, some, side="right")
-            found = {}
+            found: dict[int, Any] = {}
             for home in np.unique(homes).tolist():
                 own = some[homes == home]
                 answers = self._shards.one(home, "look_up", own - (ends[home - 1] if home else 0))

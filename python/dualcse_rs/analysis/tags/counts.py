@@ -1,6 +1,6 @@
 """Counts of tagged documents, in all or by group, with what a counting sample says of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -21,7 +21,7 @@ UNCHECKED = "unchecked"
 TOO_FEW = "too few labels"
 _HOW = 'label the ids from ask(statement, 100, purpose="count")'
 _MAX_GROUPS = 100_000
-PERIODS = {
+PERIODS: dict[str, Callable[[date], str]] = {
     "day": lambda day: day.isoformat()[:10],
     "week": lambda day: "{:04}-W{:02}".format(*day.isocalendar()),
     "month": lambda day: day.isoformat()[:7],

@@ -59,7 +59,8 @@ class Design:
         ranks = np.searchsorted(edges, points * edges[-1])
         ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]
         others = random.permutation(np.delete(self._ranked, ranks))
-        return np.concatenate([self._ranked[ranks], others])
+        order: Columns = np.concatenate([self._ranked[ranks], others])
+        return order
 
     def estimate(
         self, members: Columns, known: NDArray[np.int8], is_sampled: NDArray[np.bool_]

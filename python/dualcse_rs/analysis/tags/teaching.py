@@ -104,7 +104,7 @@ class Pupil:
         """Return 1 or 0 for each document that a person has labelled, and -1 for the others."""
         known = np.full(len(self._corpus), -1, np.int8)
         columns = columns_of(self.people)
-        known[columns] = [self.people[column].label.holds for column in columns]
+        known[columns] = [bool(self.people[column].label.holds) for column in columns]
         return known
 
 
