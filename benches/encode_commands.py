@@ -15,12 +15,12 @@ import numpy as np
 import dualcse_rs as dc
 from dualcse_rs.retrieval.passages import encode_passages
 
-MAIN = "from dualcse_rs.cli import main; main()"
+RELEASED = ["-c", "from dualcse_rs.cli import main; main()"]
 
 
 def seconds(*arguments, package=None):
     environment = os.environ | ({"PYTHONPATH": str(package)} if package else {})
-    command = [sys.executable, "-c", MAIN, *map(str, arguments)]
+    command = [sys.executable, *(RELEASED if package else ["-m", "dualcse_rs"]), *map(str, arguments)]
     start = time.perf_counter()
     subprocess.run(command, env=environment, check=True, capture_output=True)
     return time.perf_counter() - start

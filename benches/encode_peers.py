@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -98,17 +99,31 @@ def fastembed(folder, threads, batch):
     return encode
 
 
-def llama_cpp(folder, threads, tokens):
-    """Q8_0. Its own count of the time in the model stands, without loading or tokenising."""
+def sentence_transformers(folder, threads, batch):
+    import torch
+    from sentence_transformers import SentenceTransformer
 
-    def encode(texts):
-        (folder / "texts.txt").write_text("\n".join(" ".join(text.split()) for text in texts))
+    torch.set_num_threads(threads)
+    model = SentenceTransformer(str(folder), device="cpu")
+    return lambda texts: model.encode(texts, batch_size=batch)
+
+
+def llama_cpp(folder, threads, tokens):
+    """Q8_0, through its command. The time of a run on one word is taken off."""
+
+    def run(texts):
+        (folder / "texts.txt").write_text("\n".join(texts), encoding="utf-8")
         command = ["llama-embedding", "-m", folder / "int8.gguf", "-f", folder / "texts.txt"]
         command += ["-t", threads, "-b", tokens, "-ub", tokens, "-c", tokens, "--no-escape"]
-        command += ["--embd-output-format", "array", "--perf"]
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
-        encode.seconds = float(re.search(r"prompt eval time = +([\d.]+)", done.stderr)[1]) / 1000
-        return np.array(json.loads(done.stdout), np.float32)
+        command += ["--embd-output-format", "array"]
+        start = time.perf_counter()
+        done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
+        return time.perf_counter() - start, np.array(json.loads(done.stdout), np.float32)
+
+    def encode(texts):
+        (starting, _), (whole, vectors) = run(["word"]), run(texts)
+        encode.seconds = whole - starting
+        return vectors
 
     return encode
 

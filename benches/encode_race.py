@@ -1,7 +1,7 @@
 """Times encoding beside other runtimes or an earlier release. See docs/encoding.md.
 
 Each contender has a process of its own. They take turns on the same texts, round after round, and
-a ratio is the median over the rounds, so that a machine whose speed drifts favours nobody.
+a ratio to the first contender is the median over the rounds, so that drift favours nobody.
 """
 
 import argparse
@@ -17,8 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
-# The tokens or texts in a batch, and the batches at once. These won a sweep on two cores.
-PEERS = ["onnx_runtime:256:2", "openvino:256:2", "fastembed:8", "llama_cpp:512"]
+# The tokens or texts in a batch, and the batches at once. The first two won a sweep on two cores.
+PEERS = ["onnx_runtime:128:2", "openvino:256:2", "fastembed:8", "llama_cpp:512"]
+PEERS += ["sentence_transformers:16"]
 JUDGE = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 
 
@@ -121,7 +122,7 @@ def main():
         "who",
         nargs="*",
         default=["dualcse", *PEERS],
-        help="dualcse[:MODEL], released, judge, torch_judge:BATCH or a peer; ratios are to the first",
+        help="dualcse[:MODEL], released, judge, torch_judge:BATCH or a peer",
     )
     parser.add_argument("--peers", type=Path, help="the folder that encode_peers.py wrote")
     parser.add_argument("--released", type=Path, help="a folder with another release's dualcse_rs")

@@ -130,7 +130,7 @@ def check_graph(path: Path) -> None:
 
 
 def remove_with(owner: object, folder: Path) -> None:
-    """Delete a temporary folder when `owner` goes, but not when a forked child's copy of it does."""
+    """Delete a temporary folder when `owner` goes, but not with a forked child's copy of it."""
     process = os.getpid()
 
     def remove() -> None:
