@@ -20,7 +20,11 @@ RELEASED = ["-c", "from dualcse_rs.cli import main; main()"]
 
 def seconds(*arguments, package=None):
     environment = os.environ | ({"PYTHONPATH": str(package)} if package else {})
-    command = [sys.executable, *(RELEASED if package else ["-m", "dualcse_rs"]), *map(str, arguments)]
+    command = [
+        sys.executable,
+        *(RELEASED if package else ["-m", "dualcse_rs"]),
+        *map(str, arguments),
+    ]
     start = time.perf_counter()
     subprocess.run(command, env=environment, check=True, capture_output=True)
     return time.perf_counter() - start

@@ -13,18 +13,25 @@ from .document import to_json
 Stored = Callable[[list[str]], Container[str]]
 """Tells which of some ids an index holds."""
 
+# Later rows are counted on disk, which is slower.
+_COUNTED_IN_MEMORY = 200_000
+
 
 class Hashes:
     """Gives each row a hash of its contents. Identical rows are told apart by a count."""
 
     def __init__(self, scratch: sqlite3.Connection, table: str) -> None:
         self._scratch, self._table = scratch, table
+        self._counts: dict[str, int] = {}
         scratch.execute(f"CREATE TABLE {table} (digest PRIMARY KEY, count) WITHOUT ROWID")
 
     def of(self, text: str, cells: Mapping[str, Any]) -> str:
         """Return the next row's id. Indexes hold these, so the recipe must never change."""
         pairs = sorted([(column_key(name), str(cell)) for name, cell in cells.items()])
         digest = hashlib.sha256(to_json([text, pairs]).encode()).hexdigest()[:16]
+        if digest in self._counts or len(self._counts) < _COUNTED_IN_MEMORY:
+            count = self._counts[digest] = self._counts.get(digest, 0) + 1
+            return digest if count == 1 else f"{digest}-{count}"
         run, table = self._scratch.execute, self._table
         if run(f"INSERT OR IGNORE INTO {table} VALUES (?, 1)", (digest,)).rowcount:
             return digest

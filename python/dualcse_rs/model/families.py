@@ -175,14 +175,14 @@ class Backbone(msgspec.Struct, frozen=True):
         if self.model_type == "mpnet":
             # Exact up to 8, and then two buckets for each doubling.
             far = 8 + np.searchsorted([12, 16, 23, 32, 46, 64, 91], size, side="right")
-            return (np.where(size < 8, size, far) + 16 * (distance < 0)).astype(np.uint32)
+            return np.array(np.where(size < 8, size, far) + 16 * (distance < 0), np.uint32)
         if self.model_type == "deberta-v2":
             span, half = self.position_buckets, self.position_buckets // 2
             reach = self.max_relative_positions
             reach = max(reach if reach > 0 else self.max_position_embeddings, half + 2)
             share = np.log(np.maximum(size, half) / half) / math.log((reach - 1) / half)
             size = np.where(size <= half, size, half + np.ceil(share * (half - 1)))
-            return np.clip(span + np.sign(distance) * size, 0, 2 * span - 1).astype(np.uint32)
+            return np.array(np.clip(span + np.sign(distance) * size, 0, 2 * span - 1), np.uint32)
         return np.empty(0, np.uint32)
 
 

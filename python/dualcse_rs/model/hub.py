@@ -82,7 +82,7 @@ def convert(folder: Path, destination: Path) -> bool:
     pooling_of(folder)
     config = read_json(folder / CONFIG_FILE)
     backbone = backbone_of(config, folder / CONFIG_FILE)
-    tokenizer = backbone and read_tokenizer(folder, config, backbone.family.tokenizer)
+    tokenizer = read_tokenizer(folder, config, backbone.family.tokenizer) if backbone else None
     if backbone is None or tokenizer is None:
         return False
     spec, text_tokenizer = single_vector(folder, config, backbone.hidden_size, tokenizer)

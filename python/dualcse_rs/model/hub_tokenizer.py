@@ -38,12 +38,9 @@ def read_tokenizer(folder: Path, config: Settings, usual_class: str) -> Tokenize
     if "added_tokens_decoder" not in settings:
         settings |= read_json(folder / "special_tokens_map.json")
     stored = read_json(folder / TOKENIZER_FILE)
-    if kind in _AS_STORED:
-        make, specials = _as_stored, {}
-    elif kind in _CLASSES:
-        make, specials = _CLASSES[kind]
-    else:
+    if kind not in _CLASSES:
         return None
+    make, specials = _CLASSES[kind]
     given = {role: settings.get(f"{role}_token", specials.get(role)) for role in _ROLES}
     if given["cls"] is None:
         return None
@@ -94,6 +91,7 @@ def _byte_pairs(
     folder: Path, stored: Settings, settings: Settings, _: Settings
 ) -> Tokenizer | None:
     files = folder / "vocab.json", folder / "merges.txt"
+    merges: list[Any]
     if stored:
         vocabulary, listed = stored["model"]["vocab"], stored["model"].get("merges", [])
         merges = [tuple(pair.split(" ") if isinstance(pair, str) else pair) for pair in listed]
@@ -128,6 +126,7 @@ def _unigrams(folder: Path, stored: Settings, settings: Settings, _: Settings) -
 
 _Maker = Callable[[Path, Settings, Settings, Settings], Tokenizer | None]
 _CLASSES: dict[str, tuple[_Maker, dict[str, str]]] = {
+    **dict.fromkeys(_AS_STORED, (_as_stored, {})),
     "BertTokenizer": (_word_pieces, _BRACKETS),
     "DistilBertTokenizer": (_word_pieces, _BRACKETS),
     "MPNetTokenizer": (_word_pieces, _ANGLES | {"unk": "[UNK]"}),
@@ -178,7 +177,8 @@ def _add_tokens(
 def _marks(kind: str, tokenizer: Tokenizer, settings: Settings, words: Settings) -> Any:
     """Return the stage that puts the special tokens around a text."""
     roles = ("bos", "eos") if kind == "XLMRobertaTokenizer" else ("cls", "sep")
-    first, last = marks = [(words[role], tokenizer.token_to_id(words[role])) for role in roles]
+    marks: list[Any] = [(words[role], tokenizer.token_to_id(words[role])) for role in roles]
+    first, last = marks
     if kind == "RobertaTokenizer":
         trims, spaces = settings.get("trim_offsets", True), settings.get("add_prefix_space", False)
         return processors.RobertaProcessing(last, first, trims, spaces)

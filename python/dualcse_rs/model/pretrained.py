@@ -38,7 +38,8 @@ def from_pretrained(folder: Path) -> Network:
     config = loaded.config.to_diff_dict()
     # Our own reading comes first, so that an export has the fingerprint of every install.
     known = backbone_of(config, folder / hub.CONFIG_FILE)
-    tokenizer, limit = known and read_tokenizer(folder, config, known.family.tokenizer), None
+    tokenizer = read_tokenizer(folder, config, known.family.tokenizer) if known else None
+    limit = None
     if tokenizer is None:
         theirs = pretrained_tokenizer(folder)
         if loaded.config.is_encoder_decoder or theirs.cls_token is None:

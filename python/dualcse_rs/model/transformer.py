@@ -212,9 +212,9 @@ class Source:
 
         def projected(number: int, part: str) -> Floats:
             name = f"{self.prefix}{family.layers}.{number}.{part}"
-            return (
-                floats(f"{name}.weight", dim, dim) @ columns + floats(f"{name}.bias", dim)[:, None]
-            )
+            product: Floats = floats(f"{name}.weight", dim, dim) @ columns
+            product += floats(f"{name}.bias", dim)[:, None]
+            return product
 
         return [[projected(number, key), projected(number, query)] for number in range(count)]
 
