@@ -118,7 +118,11 @@ def llama_cpp(folder, threads, tokens):
         command += ["--embd-output-format", "array"]
         start = time.perf_counter()
         done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
-        return time.perf_counter() - start, np.array(json.loads(done.stdout), np.float32)
+        took, vectors = time.perf_counter() - start, np.full((len(texts), 384), np.nan)
+        # It may exit before it has printed them all.
+        for row, printed in enumerate(re.findall(rb"\[[^][]+\]", done.stdout)):
+            vectors[row] = json.loads(printed)
+        return took, vectors
 
     def encode(texts):
         (starting, _), (whole, vectors) = run(["word"]), run(texts)

@@ -82,7 +82,7 @@ def agreement(ours, theirs):
         both, either = (ours > 0) & (theirs > 0), (ours > 0) | (theirs > 0)
         return f"both accept {both.sum()} of the {either.sum()} that either does"
     cosines = (ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
-    return f"cosine {cosines.mean():.4f}, least {cosines.min():.4f}"
+    return f"cosine {np.nanmean(cosines):.4f}, least {np.nanmin(cosines):.4f}"
 
 
 def race(items, options):
