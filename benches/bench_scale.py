@@ -17,9 +17,7 @@ from dualcse_rs.arrays.prepared import restore
 def test_import(measure, who):
     command = [sys.executable, "-c", f"import {'dualcse_rs' if who == 'dualcse' else 'numpy'}"]
     label = "starting Python and importing"
-    measure(
-        lambda: subprocess.run(command, check=True), group="process", label=label, who=who, goal=0.5
-    )
+    measure(lambda: subprocess.run(command, check=True), group="process", label=label, who=who)
 
 
 @pytest.mark.parametrize("who", in_turns(["dualcse", "one thread"], 4))
@@ -33,7 +31,7 @@ def test_threads(measure, work, who):
     threads = dc.get_num_threads()
     dc.set_num_threads(2 if who == "dualcse" else 1)
     try:
-        measure(calls[work], group="process", label=f"two threads, {work}", who=who, goal=1.7)
+        measure(calls[work], group="process", label=f"two threads, {work}", who=who)
     finally:
         dc.set_num_threads(threads)
 

@@ -85,7 +85,6 @@ def test_search(measure, request, case, who):
             lambda: dc.topk(queries, corpus, case.k, mask=mask),
             **labels,
             seconds=0.03 if case.group in SWEEPS else 0.3,
-            goal=case.goal,
             **work_of(case),
         )
         return

@@ -1,4 +1,4 @@
-"""What is measured, and the ratio to the fastest peer that each case should reach."""
+"""What is measured."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,6 @@ def count_queries(count):
 class Search:
     group: str
     queries: int
-    goal: float | None = None
     kind: str = "gaussian"
     rows: int = MILLION
     dim: int = 384
@@ -33,8 +32,9 @@ class Search:
 
     @property
     def turns(self):
-        """More for the short cases that memory limits, since these vary most."""
-        return 4 if self.queries == 1 and self.rows >= REAL_ROWS else 2
+        """More for the main cases, and for short ones that memory limits, which vary most."""
+        varies = self.queries == 1 and self.rows >= REAL_ROWS
+        return 4 if varies or self.group == "search" else 2
 
     @property
     def label(self):
@@ -49,23 +49,23 @@ class Search:
         return ", ".join(filter(None, parts))
 
 
-def at_three_counts(group, goals, **options):
-    return [Search(group, q, goal, **options) for q, goal in zip((1, 16, 256), goals, strict=True)]
+def at_three_counts(group, **options):
+    return [Search(group, queries, **options) for queries in (1, 16, 256)]
 
 
 # Cases on one corpus stand together, so that it is prepared once.
 SEARCHES = [
-    *at_three_counts("search", (6, 5, 3.5)),
-    *at_three_counts("options", [2.5] * 3, k=100),
-    *at_three_counts("options", [2.5] * 3, keep=0.5),
-    *at_three_counts("options", [2.5] * 3, keep=0.01),
-    *at_three_counts("unprepared", (1, None, 2), prepared=False),
-    *at_three_counts("both", (6, 5, 3.5), views=2),
-    *at_three_counts("options", [2.5] * 3, rows=MILLION // 2, dim=768),
-    *at_three_counts("real", (4.5, 4, 3), kind="real", rows=REAL_ROWS),
-    *at_three_counts("real", (4.5, 4, 3), kind="real", rows=REAL_ROWS, views=2),
+    *(Search("search", queries) for queries in (1, 7, 16, 256)),
+    *at_three_counts("options", k=100),
+    *at_three_counts("options", keep=0.5),
+    *at_three_counts("options", keep=0.01),
+    *at_three_counts("unprepared", prepared=False),
+    *at_three_counts("both", views=2),
+    *at_three_counts("options", rows=MILLION // 2, dim=768),
+    *at_three_counts("real", kind="real", rows=REAL_ROWS),
+    *at_three_counts("real", kind="real", rows=REAL_ROWS, views=2),
     *(
-        Search("hard", queries, 0.8, kind, rows=50_000, prepared=prepared)
+        Search("hard", queries, kind, rows=50_000, prepared=prepared)
         for kind in HARD
         for prepared in (True, False)
         for queries in (1, 16, 256)

@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and rewrites the tables and the chart of docs/performance.md."""
+"""Runs the benchmarks, and rewrites the tables of docs/performance.md and benches/results.md."""
 
 import argparse
 import json
@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,13 +21,16 @@ RESULTS = ROOT / "benches" / "results.json"
 
 # Each part is one process: its files, and the cases that it picks from them.
 PARTS = {
-    "search": (["bench_search.py"], "[search: or [options: or [both:"),
+    "search": (["bench_search.py"], "[search: or [both:"),
+    "options": (["bench_search.py"], "[options:"),
     "unprepared": (["bench_search.py"], "[unprepared:"),
     "real": (["bench_search.py"], "[real:"),
-    "encode": (["bench_encode.py"], ""),
     "dense": (["bench_dense.py"], ""),
     "sweeps": (["bench_search.py"], "[hard: or [queries: or [dimensions: or [rows:"),
-    "avx2": (["bench_search.py", "bench_dense.py"], "[search: or test_dense"),
+    "avx2": (
+        ["bench_peers.py", "bench_search.py", "bench_dense.py"],
+        "held or [search: or test_dense",
+    ),
     "scale": (["bench_scale.py"], ""),
 }
 ONLY_AVX2 = {
@@ -46,7 +50,8 @@ def environment(part):
         ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], threads
     )
     # FAISS ships an old OpenBLAS that does not know recent CPUs, and picks slow kernels.
-    if dc.simd_path() in (cores := {"avx512-vnni": "SkylakeX", "avx2": "Haswell"}):
+    cores = {"avx512-vnni": "SkylakeX", "avx-vnni": "Haswell", "avx2": "Haswell"}
+    if dc.simd_path() in cores:
         settings["OPENBLAS_CORETYPE"] = cores[dc.simd_path()]
     return os.environ | settings | (ONLY_AVX2 if part == "avx2" else {})
 
@@ -74,21 +79,34 @@ def run(part, sentences):
     return list(rows.values())
 
 
-def machine():
+def limits(simd):
+    """Where it can, this pins a process to each core: threads of short runs may share one."""
+    build = ["cargo", "build", "--quiet", "--release", "--bin", "limits"]
+    subprocess.run(build, cwd=ROOT, check=True)
+    program, threads = ROOT / "target" / "release" / "limits", dc.get_num_threads()
+    commands = [[program, str(threads), simd]]
+    if sys.platform == "linux":
+        cores = sorted(os.sched_getaffinity(0))[:threads]
+        commands = [["taskset", "-c", str(core), program, "1", simd] for core in cores]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    rates = [json.loads(run.communicate()[0]) for run in runs]
+    return {key: sum(rate[key] for rate in rates) for key in rates[0]}
+
+
+def machine(simd):
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
     name = cpu.get("model name", platform.processor() or platform.machine())
     if "cpu family" in cpu:
         name += f" (family {cpu['cpu family']}, model {cpu['model']})"
-    limits = ["cargo", "run", "--quiet", "--release", "--bin", "limits", str(dc.get_num_threads())]
-    packages = ["numpy", "torch", "faiss-cpu", "sentence-transformers", "onnxruntime"]
+    packages = ["numpy", "torch", "faiss-cpu"]
     return {
         "cpu": name,
         "threads": dc.get_num_threads(),
-        "simd": dc.simd_path(),
+        "simd": simd,
         "versions": {package: version(package) for package in packages},
-        "limits": json.loads(subprocess.check_output(limits, cwd=ROOT)),
+        "limits": limits(simd),
     }
 
 
@@ -103,26 +121,19 @@ def main():
     )
     options = parser.parse_args()
     parts = list(PARTS) if options.only is None else options.only
-    if dc.simd_path() != "avx512-vnni":
+    if dc.simd_path() not in ("avx512-vnni", "avx-vnni"):
         parts = [part for part in parts if part != "avx2"]
-    if {"real", "encode"} & {*parts} and not (options.sentences and options.sentences.is_file()):
-        parser.error("real and encode need --sentences, a UTF-8 file with a sentence on each line")
+    if "real" in parts and not (options.sentences and options.sentences.is_file()):
+        parser.error("real needs --sentences, a UTF-8 file with a sentence on each line")
 
-    results = {"parts": {}}
-    if options.only is not None and RESULTS.exists():
-        results = json.loads(RESULTS.read_text(encoding="utf-8"))
-    if parts:
-        here = machine()
-        stored = results.setdefault("machine", here)
-        if any(stored[key] != here[key] for key in ("cpu", "threads", "simd")):
-            parser.error("the stored results are from another machine, so run without --only")
-        limits = {key: max(rate, stored["limits"][key]) for key, rate in here["limits"].items()}
-        results["machine"] = here | {"limits": limits}
+    results = json.loads(RESULTS.read_text(encoding="utf-8"))
+    machine_for = cache(machine)
     for part in parts:
-        results["parts"][part] = run(part, options.sentences)
+        here = machine_for("avx2" if part == "avx2" else dc.simd_path())
+        results[part] = {"machine": here, "rows": run(part, options.sentences)}
         RESULTS.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", "utf-8")
-    render.page(results, ROOT / "docs" / "performance.md")
-    render.chart(results, ROOT / "docs" / "performance.svg")
+    for page in (ROOT / "docs" / "performance.md", RESULTS.with_suffix(".md")):
+        render.page(results, page)
 
 
 if __name__ == "__main__":
