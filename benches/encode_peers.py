@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from tokenizers import Tokenizer
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
 
 def sorted_batches(folder, texts, tokens):
@@ -119,9 +122,10 @@ def llama_cpp(folder, threads, tokens):
         start = time.perf_counter()
         done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
         took, vectors = time.perf_counter() - start, np.full((len(texts), 384), np.nan)
-        # It may exit before it has printed them all.
-        for row, printed in enumerate(re.findall(rb"\[[^][]+\]", done.stdout)):
-            vectors[row] = json.loads(printed)
+        # Its logger may drop or garble the output, from some row on.
+        with suppress(ValueError, IndexError):
+            for row, printed in enumerate(re.findall(rb"\[[^][]+\]", done.stdout)):
+                vectors[row] = json.loads(printed)
         return took, vectors
 
     def encode(texts):
@@ -194,5 +198,4 @@ def _write_gguf(folder):
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     convert(Path(sys.argv[1]), Path(sys.argv[2]).read_text(encoding="utf-8").splitlines())

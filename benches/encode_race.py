@@ -122,7 +122,7 @@ def main():
         "who",
         nargs="*",
         default=["dualcse", *PEERS],
-        help="dualcse[:MODEL], released, judge, torch_judge:BATCH or a peer",
+        help="dualcse[:MODEL], released[:MODEL], judge, torch_judge:BATCH or a peer",
     )
     parser.add_argument("--peers", type=Path, help="the folder that encode_peers.py wrote")
     parser.add_argument("--released", type=Path, help="a folder with another release's dualcse_rs")

@@ -83,7 +83,8 @@ def limits(simd):
     """Where it can, this pins a process to each core: threads of short runs may share one."""
     build = ["cargo", "build", "--quiet", "--release", "--bin", "limits"]
     subprocess.run(build, cwd=ROOT, check=True)
-    program, threads = ROOT / "target" / "release" / "limits", dc.get_num_threads()
+    program = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "limits"
+    threads = dc.get_num_threads()
     commands = [[program, str(threads), simd]]
     if sys.platform == "linux":
         cores = sorted(os.sched_getaffinity(0))[:threads]
