@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::activation::Activation;
+use super::narrow::{self, Narrow, is_narrow};
 use super::states::{Lanes, States, TILE, in_groups};
-use super::weights::{Int8, Linear, Narrow, SLICE, SPILL_ROWS, STEPS, Scales, is_narrow};
+use super::weights::{Int8, Linear, SLICE, STEPS, Scales};
 use crate::aligned::Aligned;
 use crate::simd::{LANES, Simd, prefetch_line};
 use crate::tile::{Shape, Words, accumulate};
@@ -85,11 +86,10 @@ impl Linear {
         ending: Ending,
     ) {
         let (narrow, all_steps) = (self.narrow(s), self.inputs.div_ceil(self.per_word()));
-        let words = narrow.map_or(&self.words, |narrow| &narrow.words);
         let rows = first..first + out.channels.next_multiple_of(TILE);
         for (index, slice) in input.slices.clone().enumerate() {
             let steps = STEPS.min(all_steps - slice * STEPS);
-            let words = &words[slice * STEPS * self.bias.len()..];
+            let words = &self.words[slice * STEPS * self.bias.len()..];
             let inputs = slice * SLICE..(slice + 1) * SLICE;
             let sweep = Sweep {
                 linear: self,
@@ -201,7 +201,7 @@ struct Sweep<'a> {
 /// The rows of a register tile, which divide [`TILE`].
 const fn height<S: Simd, const P: usize, const BYTES: bool>() -> usize {
     match if BYTES { S::BYTE_ROWS } else { S::FLOAT_ROWS } {
-        _ if BYTES && is_narrow::<S>() => SPILL_ROWS,
+        _ if BYTES && is_narrow::<S>() => narrow::ROWS,
         _ if S::MANY_REGISTERS && P <= 2 => TILE,
         6.. => 6,
         4.. => 4,
@@ -231,34 +231,33 @@ impl Sweep<'_> {
             assert!(within + height <= TILE);
             // The weights come from far away once for all the panels, so the next tile is fetched.
             let next = tile.as_ptr().wrapping_add((TILE + within) * steps);
-            let mut sums: [[S::V; P]; TILE] = accumulate(
-                s,
-                Shape { words, height, steps },
-                // SAFETY: `tile` has `steps` runs of `TILE` words, and `within + r < TILE`.
-                #[inline(always)]
-                |r, step| unsafe { *tile.get_unchecked(step * TILE + within + r) },
-                // SAFETY: `codes` has `P` panels of `STEPS` vectors, and `steps <= STEPS`.
-                #[inline(always)]
-                |p, step| unsafe { s.load_unchecked(codes, p * PANEL_WORDS + step * LANES) },
-                #[inline(always)]
-                |pair| {
-                    for line in 0..(2 * height).div_ceil(LANES) {
-                        prefetch_line(next.wrapping_add(2 * pair * height + line * LANES));
-                    }
-                },
-            );
-            if const { BYTES && is_narrow::<S>() }
-                && let Some(narrow) = self.narrow
-            {
-                for spills in narrow.spills(self.slice * self.linear.bias.len() + row) {
-                    for r in 0..SPILL_ROWS {
-                        let word = s.splat_i32(spills[r].word as i32);
-                        for p in 0..P {
-                            let at = p * PANEL_WORDS + spills[r].step as usize * LANES;
-                            sums[r][p] = s.dot_bytes(sums[r][p], s.load(&codes[at..]), word);
-                        }
+            let mut sums = [[s.zero(); P]; TILE];
+            if const { BYTES && is_narrow::<S>() } {
+                let narrow = self.narrow.expect("a layer of bytes has the codes that `S` needs");
+                let row = self.slice * self.linear.bias.len() + row;
+                for p in 0..P {
+                    let found = narrow.multiply(s, row, &codes[p * PANEL_WORDS..]);
+                    for r in 0..narrow::ROWS {
+                        sums[r][p] = found[r];
                     }
                 }
+            } else {
+                sums = accumulate(
+                    s,
+                    Shape { words, height, steps },
+                    // SAFETY: `tile` has `steps` runs of `TILE` words, and `within + r < TILE`.
+                    #[inline(always)]
+                    |r, step| unsafe { *tile.get_unchecked(step * TILE + within + r) },
+                    // SAFETY: `codes` has `P` panels of `STEPS` vectors, and `steps <= STEPS`.
+                    #[inline(always)]
+                    |p, step| unsafe { s.load_unchecked(codes, p * PANEL_WORDS + step * LANES) },
+                    #[inline(always)]
+                    |pair| {
+                        for line in 0..(2 * height).div_ceil(LANES) {
+                            prefetch_line(next.wrapping_add(2 * pair * height + line * LANES));
+                        }
+                    },
+                );
             }
             // This loop is short enough to unroll, so the sums above never leave their registers.
             for r in 0..height {
@@ -291,9 +290,9 @@ impl Sweep<'_> {
         let (mut sizes, mut zeros) = ([s.zero(); P], [s.zero(); P]);
         let mut adds = self.adds;
         assert!(P <= pitch && out.len() == height * pitch);
-        // SAFETY: `out` has `height` rows of at least `P` vectors, as asserted above.
         macro_rules! place {
             ($r:expr, $p:expr) => {
+                // SAFETY: `out` has `height` rows of at least `P` vectors, as asserted above.
                 unsafe { out.get_unchecked_mut($r * pitch + $p) }
             };
         }

@@ -7,6 +7,7 @@
 mod activation;
 mod attention;
 mod linear;
+mod narrow;
 mod states;
 mod weights;
 

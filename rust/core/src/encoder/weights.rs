@@ -3,9 +3,11 @@
 //! The inputs are cut into slices of [`STEPS`] words, and the outputs into tiles of [`TILE`] rows.
 //! Words lie by slice, tile, step and row, so that a product reads straight through memory.
 
+use std::array::from_fn;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::narrow::{Narrow, is_narrow};
 use super::states::TILE;
 use crate::aligned::Aligned;
 use crate::error::ensure;
@@ -18,8 +20,6 @@ use crate::{Context, Result};
 pub const STEPS: usize = 96;
 /// The inputs in a slice of bytes.
 pub const SLICE: usize = 4 * STEPS;
-/// The rows that share a list of spills.
-pub const SPILL_ROWS: usize = 4;
 
 /// A borrowed matrix with a row for each output, and a column for each input.
 #[derive(Clone, Copy)]
@@ -65,41 +65,12 @@ pub struct Int8 {
     narrow: OnceLock<Narrow>,
 }
 
-/// The codes for an instruction set that adds two neighbouring products in 16 bits.
-///
-/// That saturates only if the two codes add up to more than 128, as about one pair in a hundred
-/// does. There the second code is taken out, and multiplied in a step of its own: a spill. The
-/// sums are then exactly those of every other CPU.
-pub struct Narrow {
-    pub words: Aligned<u32>,
-    spills: Vec<[Spill; SPILL_ROWS]>,
-    starts: Vec<usize>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Spill {
-    pub step: u32,
-    pub word: u32,
-}
-
-impl Narrow {
-    /// The extra steps of the rows from `row` on, where rows are numbered through all slices.
-    #[inline(always)]
-    pub fn spills(&self, row: usize) -> &[[Spill; SPILL_ROWS]] {
-        &self.spills[self.starts[row / SPILL_ROWS]..self.starts[row / SPILL_ROWS + 1]]
-    }
-}
-
 impl Scales {
     /// The places in `outliers` of those among `inputs`.
     pub(super) fn outliers_in(&self, inputs: Range<usize>) -> Range<usize> {
         let before = |input| self.outliers.partition_point(|&outlier| (outlier as usize) < input);
         before(inputs.start)..before(inputs.end)
     }
-}
-
-pub const fn is_narrow<S: Simd>() -> bool {
-    S::SIGNED_LIMIT < 127.0
 }
 
 impl Linear {
@@ -174,11 +145,18 @@ impl Linear {
             for top in (0..rows).step_by(TILE) {
                 for (step, words) in (first..steps.min(first + STEPS)).zip(&mut unwritten) {
                     let count = PER_WORD.min(inputs - step * PER_WORD);
+                    if transposed && count == PER_WORD && top + TILE <= outputs {
+                        // Models are stored so. With sizes that are fixed, this takes few shuffles.
+                        let at = top + step * PER_WORD * across;
+                        let runs: [_; PER_WORD] = from_fn(|i| &values[at + i * across..][..TILE]);
+                        *words = from_fn(|row| word(runs.map(|run| run[row])));
+                        continue;
+                    }
                     for (row, out) in (top..outputs).zip(words) {
                         let at = row * down + step * PER_WORD * across;
                         let value =
                             |i| if i < count { values[at + i * across] } else { T::default() };
-                        *out = word(std::array::from_fn(value));
+                        *out = word(from_fn(value));
                     }
                 }
             }
@@ -204,33 +182,7 @@ impl Linear {
     /// The codes in the form that `S` needs, if the plain ones could saturate there.
     pub(super) fn narrow<S: Simd>(&self, _: S) -> Option<&Narrow> {
         let int8 = self.int8.as_ref().filter(|_| is_narrow::<S>())?;
-        Some(int8.narrow.get_or_init(|| self.spilled()))
-    }
-
-    fn spilled(&self) -> Narrow {
-        let mut words = Aligned::zeroed(self.words.len());
-        words.copy_from_slice(&self.words);
-        let (mut spills, mut starts) = (Vec::new(), vec![0]);
-        for tile in self.tiles() {
-            let mut taken: [Vec<Spill>; TILE] = Default::default();
-            for (step, words) in (0..).zip(words[tile].as_chunks_mut::<TILE>().0) {
-                for r in 0..TILE {
-                    let [a, b, c, d] = bytemuck::cast::<_, [i8; 4]>(words[r]).map(i32::from);
-                    let (low, high) = ((a + b).abs() > 128, (c + d).abs() > 128);
-                    let word = words[r] & (u32::from(low) * 0xff00 + u32::from(high) * 0xff00_0000);
-                    if word != 0 {
-                        words[r] ^= word;
-                        taken[r].push(Spill { step, word });
-                    }
-                }
-            }
-            for rows in taken.as_chunks::<SPILL_ROWS>().0 {
-                for round in 0..rows.iter().map(Vec::len).max().unwrap_or(0) {
-                    spills.push(rows.each_ref().map(|r| r.get(round).copied().unwrap_or_default()));
-                }
-                starts.push(spills.len());
-            }
-        }
-        Narrow { words, spills, starts }
+        let tiles = self.tiles().map(|tile| &self.words[tile]);
+        Some(int8.narrow.get_or_init(|| Narrow::new(tiles)))
     }
 }
