@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +72,13 @@ class Passages:
         start, end = np.searchsorted(self.documents, [key, key + 1]).tolist()
         return slice(start, end)
 
+    def copies_of(self, keys: Keys) -> list["Passages"]:
+        """Return the rows of each of some documents, gathered in one go."""
+        starts, ends = np.searchsorted(self.documents, [keys, keys + 1])
+        gathered = self.take(in_ranges(starts, ends))
+        edges = [0, *np.cumsum(ends - starts).tolist()]
+        return [gathered.take(slice(*rows)) for rows in pairwise(edges)]
+
     def release(self) -> None:
         """Give back the pages of vectors that are mapped from a file. Reading maps them again."""
         for view in self.vectors:
@@ -88,6 +96,12 @@ class Passages:
 
 
 Part = tuple[Passages, Mask | None]
+
+
+def in_ranges(starts: NDArray[np.intp], ends: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return the numbers in each of some ranges, in turn."""
+    sizes = ends - starts
+    return np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
 
 
 def encode_whole(

@@ -28,6 +28,8 @@ _ALONE = (
 _LETTER = f"[^\x00-/:-`{{-\x7f{_PUNCTUATION}{_ALONE}]"
 # The first words of a phrase narrow the candidates enough.
 _LOOKED_UP_WORDS = 16
+# What SQLite's `ascii` tokenizer takes for a word, in a folded text.
+_WORD = re.compile("[^\x00-/:-@\\[-`{-\x7f]+")
 
 _SCHEMA = (
     "CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter ascii')",
@@ -69,7 +71,7 @@ class Words:
 
     def candidates(self, phrases: Sequence[str]) -> Keys | None:
         """Return some keys that include every text with all phrases, or None if any text may."""
-        words = (re.findall("[a-z0-9\x80-\U0010ffff]+", _spaced(_folded(p))) for p in phrases)
+        words = (_WORD.findall(_spaced(_folded(p))) for p in phrases)
         quoted = [f'"{" ".join(found[:_LOOKED_UP_WORDS])}"' for found in words if found]
         query = "SELECT group_concat(rowid) FROM words WHERE words MATCH ?"
         return select_keys(self._connection, query, " ".join(quoted)) if quoted else None
@@ -101,17 +103,18 @@ class Words:
 
 def stems(texts: Sequence[str]) -> list[list[str]]:
     """Return each text's stems in order, as the table holds them."""
-    found: list[list[str]] = [[] for _ in texts]
+    split = [_WORD.findall(_spaced(_folded(text))) for text in texts]
+    distinct = list(set().union(*split))
     with closing(sqlite3.connect(":memory:")) as connection:
-        words = Words(connection)
-        words.create_schema()
-        words.add(enumerate(texts))
+        for statement in _SCHEMA:
+            connection.execute(statement)
+        # Each word is stemmed once, as part of one long text.
+        connection.execute("INSERT INTO words VALUES (?)", (" ".join(distinct),))
+        connection.text_factory = bytes
         # Porter's rules work on bytes, and can cut a character of another script in two.
-        connection.text_factory = lambda stem: stem.decode(errors="ignore")
-        query = "SELECT doc, term FROM word_places ORDER BY doc, offset"
-        for number, stem in connection.execute(query):
-            found[number].append(stem)
-    return found
+        found = connection.execute("SELECT offset, term FROM word_places")
+        stem_of = {distinct[offset]: stem.decode(errors="ignore") for offset, stem in found}
+    return [list(map(stem_of.__getitem__, words)) for words in split]
 
 
 def holding(phrases: Sequence[str]) -> Callable[[str], bool]:

@@ -144,7 +144,13 @@ class Documents:
         return sum(sum(map(hash, self._connection.execute(query))) for query in queries)
 
     def documents(self, keys: Iterable[int]) -> list[Document | None]:
-        return [None if stored is None else stored.document for stored in map(self.by_key, keys)]
+        wanted, found = list(keys), {}
+        for start in range(0, len(wanted), _VARIABLES):
+            some = wanted[start : start + _VARIABLES]
+            query = f"{_SELECT} WHERE key IN ({','.join('?' * len(some))})"
+            for stored in map(self._checked, self._connection.execute(query, some)):
+                found[stored.key] = stored.document
+        return list(map(found.get, wanted))
 
     def ids_by_key(self) -> dict[int, str]:
         query = "SELECT key, CAST(id AS TEXT) FROM documents ORDER BY key"
@@ -231,7 +237,8 @@ class Documents:
         is_counted = isinstance(rows, int) and 0 <= rows <= 2 * MAX_TEXT_CHARACTERS
         if not is_counted or _crc32(identifier, metadata, text) != checksum:
             raise DamagedError(self._path, f"the checksum of document {identifier!r} has changed")
-        return StoredDocument(key, rows, Document(identifier, text, json.loads(metadata)))
+        fields = {} if metadata == "{}" else json.loads(metadata)
+        return StoredDocument(key, rows, Document(identifier, text, fields))
 
 
 def _written(document: Document) -> tuple[int, str]:

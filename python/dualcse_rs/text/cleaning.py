@@ -9,6 +9,7 @@ from .words import LETTER, PREPOSITIONS, listed
 # Most texts have none of these, and need no cleaning.
 _UNUSUAL = re.compile(r"[^ A-Za-z0-9.,'\"()!?;%$+=-]")
 _HINT = re.compile(r"[wW]\.(?<=[wW]{3}\.)|[!?][!?]|Original Message|Sent |Get Outlook")
+_MAY_MARK_UP = re.compile(r"[&<\\\[\]*_]")
 
 _ADDRESS = r"""(?:[^\s<>"()\[\]\u2190-\U0010ffff]|\([^\s()]{1,80}\))*"""
 _LINK = re.compile(
@@ -44,7 +45,8 @@ def clean(text: str, cleaning: int = CLEANING) -> str:
 
 def visible_text(text: str) -> str:
     """Return what a reader sees, with its emoji, handles, links, quotes and signature."""
-    return tidy(_as_shown(text).text)
+    is_plain = text.isascii() and text.isprintable() and not _MAY_MARK_UP.search(text)
+    return tidy(text if is_plain else _as_shown(text).text)
 
 
 def tidy(text: str) -> str:

@@ -6,7 +6,6 @@ and apply rules, so how the documents are divided cannot change a score.
 
 import math
 import zlib
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 
 from ...arrays.checks import Floats
 from ...files.document import Document
-from ...retrieval.passages import Passages, encode_passages, join
+from ...retrieval.passages import Passages, encode_passages, in_ranges, join
 from ...retrieval.ranking import LOWEST, best_rows
 from ...retrieval.selection import Selection
 from ...retrieval.words import stems
@@ -57,23 +56,37 @@ class Item(NamedTuple):
 
 
 class Batch:
-    """Some documents in memory. There must be one."""
+    """Some documents in memory. There must be one. `holders` counts those with each stem."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
         self.passages = join([item.passages for item in items])
-        self.counts = [Counter(item.stems) for item in items]
-        self.holders: dict[str, list[int]] = {}
-        for number, counts in enumerate(self.counts):
-            for stem in counts:
-                self.holders.setdefault(stem, []).append(number)
-        holders, by_document = self.holders, self.counts
+        written = list(chain.from_iterable(item.stems for item in items))
+        lengths = np.array([len(item.stems) for item in items])
+        numbers = {stem: number for number, stem in enumerate(dict.fromkeys(written))}
+        codes = np.fromiter(map(numbers.__getitem__, written), np.intp, len(written))
+        writers = np.repeat(np.arange(len(items)), lengths)
+        pairs, counts = np.unique(codes * len(items) + writers, return_counts=True)
+        # Each stem of each document, once: the stem's number, and the document's.
+        held, writers = np.divmod(pairs, len(items))
+        self._held = np.sort(writers * len(numbers) + held) % max(len(numbers), 1)
+        self._sizes = np.bincount(writers, minlength=len(items))
+        self._ends = np.cumsum(self._sizes)
+        edges = np.searchsorted(held, np.arange(len(numbers) + 1)).tolist()
+        self.holders = dict(zip(numbers, np.diff(edges).tolist(), strict=True))
 
         def places(stem: str) -> tuple[Columns, NDArray[Any]]:
-            found = holders.get(stem, [])
-            return np.array(found, np.intp), np.array([by_document[n][stem] for n in found])
+            own = slice(*edges[numbers[stem] : numbers[stem] + 2]) if stem in numbers else slice(0)
+            return writers[own], counts[own]
 
-        self.words = Words(np.array([len(item.stems) for item in items]), places)
+        self.words = Words(lengths, places)
+
+    def totals(self, weights: NDArray[Any]) -> NDArray[np.float64]:
+        """Add up a weight for each document, over the holders of each stem in turn."""
+        some = np.flatnonzero(weights)
+        sizes, ends = self._sizes[some], self._ends[some]
+        held = self._held[in_ranges(ends - sizes, ends)]
+        return np.bincount(held, np.repeat(weights[some], sizes), len(self.holders))
 
     def best(self, scores: Floats) -> tuple[Columns, Floats]:
         """Return each document's best row and its score, given the scores of all rows."""
@@ -82,9 +95,16 @@ class Batch:
 
     def score(self, rule: Rule) -> tuple[Columns, Floats]:
         """Return each document's best row and its score."""
-        return self.best(
-            Scorer([rule], self.words)(self.passages.vectors, self.passages.documents)[0]
-        )
+        return self.best(self.by_row([rule])[0])
+
+    def by_row(self, rules: Sequence[Rule]) -> Floats:
+        """Return (rules, rows) scores."""
+        return Scorer(rules, self.words)(self.passages.vectors, self.passages.documents)
+
+    def by_document(self, rules: Sequence[Rule]) -> Floats:
+        """Return (rules, documents) scores, each that of the best passage."""
+        best: Floats = np.maximum.reduceat(self.by_row(rules), self.passages.starts, axis=1)
+        return best
 
 
 class About(NamedTuple):
@@ -143,15 +163,14 @@ class Shard:
     def look_up(self, columns: Columns) -> list[tuple[Document, Passages] | None]:
         """Return documents with their passages, or None for one that has since been removed."""
         keys = self._keys[columns]
-        found: list[tuple[Document, Passages] | None] = []
         homes = np.searchsorted(self._firsts, keys, side="right") - 1
-        for key, home, document in zip(keys, homes, self._selection.documents(keys), strict=True):
-            passages = self._parts[home][0]
-            rows = passages.rows_of(key)
-            own = passages.take(np.arange(rows.start, rows.stop))
-            found.append((document, own) if document else None)
-        self._release(self._parts[home][0] for home in set(homes.tolist()))
-        return found
+        own: dict[int, Passages] = {}
+        for home in np.unique(homes).tolist():
+            passages, wanted = self._parts[home][0], keys[homes == home]
+            own.update(zip(wanted.tolist(), passages.copies_of(wanted), strict=True))
+            self._release([passages])
+        pairs = zip(self._selection.documents(keys), keys.tolist(), strict=True)
+        return [(document, own[key]) if document else None for document, key in pairs]
 
     def find(self, text_keys: Collection[str]) -> list[tuple[int, str]]:
         """Return the column and the key of each document whose text is among some."""
@@ -272,7 +291,7 @@ class Sample:
 
     def holders(self, stem: str) -> int:
         """Count the sampled documents that have a stem."""
-        return len(self._holders.get(stem, ()))
+        return self._holders.get(stem, 0)
 
     def rarity(self, stem: str) -> float:
         """Return BM25's inverse document frequency."""
@@ -304,7 +323,7 @@ class Sample:
     @cached_property
     def telling(self) -> dict[str, float]:
         """The rarity of each such stem."""
-        shared = (stem for stem, holders in self._holders.items() if len(holders) > 1)
+        shared = (stem for stem, holders in self._holders.items() if holders > 1)
         return {stem: self.rarity(stem) for stem in shared if stem not in stop_stems()}
 
 
@@ -337,19 +356,23 @@ class Corpus:
     def draw(self, among: Columns | None = None, documents: int = _SAMPLE_DOCUMENTS) -> list[Item]:
         """Return the readable ones of the first `documents` by hash: fewer if they are long."""
         among = np.arange(len(self)) if among is None else among
-        drawn: list[Item] = []
-        rows = 0
-        for _, item in self.items(among[smallest(self.census.hashes[among], documents)]):
-            if not len(item.passages.blank):
-                drawn.append(item)
-                rows += len(item.passages)
+        drawn, rows = [], 0
+        for found in self._look_up(among[smallest(self.census.hashes[among], documents)]):
+            for _, (document, passages) in found:
+                if rows <= _SAMPLE_ROWS and passages.spans[0, 0] < passages.spans[0, 1]:
+                    drawn.append((document, passages))
+                    rows += len(passages)
             if rows > _SAMPLE_ROWS:
                 break
-        return drawn
+        return self._with_stems(drawn)
 
     def items(self, columns: Iterable[int]) -> Iterator[tuple[int, Item]]:
         """Yield documents with their columns, in the order given, but for any since removed."""
-        wanted = np.fromiter(columns, np.intp)
+        for found in self._look_up(np.fromiter(columns, np.intp)):
+            items = self._with_stems([pair for _, pair in found])
+            yield from zip((column for column, _ in found), items, strict=True)
+
+    def _look_up(self, wanted: Columns) -> Iterator[list[tuple[int, tuple[Document, Passages]]]]:
         ends = self.census.ends
         for first in range(0, len(wanted), _LOOK_UPS):
             some = wanted[first : first + _LOOK_UPS]
@@ -359,8 +382,7 @@ class Corpus:
                 own = some[homes == home]
                 answers = self._shards.one(home, "look_up", own - (ends[home - 1] if home else 0))
                 found.update(zip(own.tolist(), answers, strict=True))
-            present = [column for column in some.tolist() if found[column]]
-            yield from zip(present, self._with_stems([found[c] for c in present]), strict=True)
+            yield [(column, found[column]) for column in some.tolist() if found[column]]
 
     def strangers(self, texts: Sequence[str]) -> list[Item]:
         """Return texts that are not among the documents, as if they were."""

@@ -58,7 +58,7 @@ def weigh(corpus: Corpus, batch: Batch, rule: Rule) -> Evidence:
     explicit, implicit = np.maximum.reduceat(cosines, passages.starts, axis=1)[[0, -1]]
     shares = np.zeros(len(batch.items))
     for stem, share in rule.own_words.items():
-        shares[batch.holders.get(stem, [])] += share
+        shares[batch.words.places(stem)[0]] += share
     is_outright = (shares >= _SHARE_OF_WORDS) | (explicit > _SHARE_OF_CUT * plain_cut(corpus))
     return Evidence(batch.score(rule)[0], explicit, implicit, is_outright.tolist())
 

@@ -25,14 +25,14 @@ _VECTOR_FEEDBACK, _WORD_FEEDBACK, _ADDED_WORDS = 1.5, 0.06, 10
 _MAIN_AXIS = 0.5
 # The cut lies one standard deviation of the scores above this.
 _CUT = 0.35
+_RULES_AT_ONCE = 64
 
 
 def unaided_rules(corpus: Corpus, statements: Sequence[str]) -> list[Rule]:
     """Return each statement's rule, which does not depend on the other statements."""
     if not statements:
         return []
-    words = stems(statements)
-    return [refine(corpus, *pair) for pair in zip(corpus.encode(statements), words, strict=True)]
+    return refine(corpus, corpus.encode(statements), stems(statements))
 
 
 def plain_cut(corpus: Corpus) -> float:
@@ -40,28 +40,45 @@ def plain_cut(corpus: Corpus) -> float:
     return _PLAIN_CUT if corpus.about.threshold is None else corpus.about.threshold
 
 
-def refine(corpus: Corpus, vector: Floats, words: Sequence[str]) -> Rule:
-    """Return the rule for a statement's vector and stems."""
+def refine(corpus: Corpus, vectors: Floats, words: Sequence[Sequence[str]]) -> list[Rule]:
+    """Return the rule for each statement's vector and stems. They share only the products."""
+    sample, batch = corpus.sample, corpus.sample.batch
+    plain = [_plain(corpus, *pair) for pair in zip(vectors, words, strict=True)]
+    trust = min((len(corpus) - _FEW) / (_ENOUGH - _FEW), 1.0)
+    if trust <= 0 or batch is None:
+        return plain
+    axis, rules = sample.axes[:, -1], []
+    for first in range(0, len(plain), _RULES_AT_ONCE):
+        some = plain[first : first + _RULES_AT_ONCE]
+        whitened = [_whitened(rule, sample) for rule in some]
+        cosines = cosine_matrix(batch.passages.vectors[-1], [rule.refined for rule in whitened])
+        refined = []
+        for start, own in zip(whitened, np.ascontiguousarray(cosines.T), strict=True):
+            rule = _with_feedback(start, own, sample, batch)
+            restored = _unit(rule.refined + _MAIN_AXIS * (axis @ rule.plain) * axis)
+            refined.append(replace(rule, refined=restored))
+        for rule, scores in zip(refined, batch.by_document(refined), strict=True):
+            cut = trust * (_CUT + float(scores.std())) + (1 - trust) * rule.cut
+            rules.append(replace(rule, trust=trust, cut=cut))
+    return rules
+
+
+def _plain(corpus: Corpus, vector: Floats, words: Sequence[str]) -> Rule:
     sample = corpus.sample
     rarities = {stem: sample.rarity(stem) for stem in words if stem not in stop_stems()}
     own = {stem: rarity / sum(rarities.values()) for stem, rarity in rarities.items()}
-    rule = Rule(vector, vector, 0.0, plain_cut(corpus), sample.usual_length, own_words=own)
-    trust = min((len(corpus) - _FEW) / (_ENOUGH - _FEW), 1.0)
-    if trust <= 0 or sample.batch is None:
-        return rule
-    weights = {stem: _OWN_WORDS * share for stem, share in own.items()}
-    whitened = replace(rule, trust=1.0, refined=_unit(sample.whitening @ vector), words=weights)
-    refined = _with_feedback(whitened, sample, sample.batch)
-    axis = sample.axes[:, -1]
-    refined = replace(refined, refined=_unit(refined.refined + _MAIN_AXIS * (axis @ vector) * axis))
-    cut = _CUT + float(sample.batch.score(refined)[1].std())
-    return replace(refined, trust=trust, cut=trust * cut + (1 - trust) * rule.cut)
+    return Rule(vector, vector, 0.0, plain_cut(corpus), sample.usual_length, own_words=own)
 
 
-def _with_feedback(rule: Rule, sample: Sample, batch: Batch) -> Rule:
-    """Move a rule towards the documents that it scores highest."""
+def _whitened(rule: Rule, sample: Sample) -> Rule:
+    weights = {stem: _OWN_WORDS * share for stem, share in rule.own_words.items()}
+    return replace(rule, trust=1.0, refined=_unit(sample.whitening @ rule.plain), words=weights)
+
+
+def _with_feedback(rule: Rule, cosines: Floats, sample: Sample, batch: Batch) -> Rule:
+    """Move a rule towards the documents that it scores highest, given its cosine with each row."""
     vectors = batch.passages.vectors[-1]
-    rows, scores = batch.best(cosine_matrix(vectors, rule.refined[None])[:, 0])
+    rows, scores = batch.best(cosines)
     scores = scores + batch.words.weigh(rule.words, rule.usual_length)
     best = smallest(-scores, _BEST)
     excess = (scores[best] - max(scores[best[-1]], _FLOOR)).clip(0)
@@ -73,7 +90,7 @@ def _with_feedback(rule: Rule, sample: Sample, batch: Batch) -> Rule:
     held: dict[str, float] = {}
     telling = sample.telling
     for number, share in zip(best.tolist(), shares.tolist(), strict=True):
-        for stem in batch.counts[number]:
+        for stem in dict.fromkeys(batch.items[number].stems):
             if stem in telling:
                 held[stem] = held.get(stem, 0) + share
     surplus = {s: (held[s] - sample.holders(s) / sample.size) * telling[s] for s in held}

@@ -82,11 +82,12 @@ class Words:
 
     def weigh(self, weights: Weights, usual_length: float) -> Floats:
         """Return each document's BM25 score, with `weights` in the place of rarity."""
-        total = np.zeros(len(self.lengths), np.float32)
-        for stem, weight in sorted(weights.items()):
-            columns, worths = self._worths(stem, usual_length)
-            total[columns] += weight * worths
-        return total
+        if not (stems := sorted(weights)):
+            return np.zeros(len(self.lengths), np.float32)
+        columns, worths = zip(*(self._worths(stem, usual_length) for stem in stems), strict=True)
+        repeated = np.array([weights[stem] for stem in stems]).repeat(list(map(len, columns)))
+        parts = repeated * np.concatenate(worths)
+        return np.bincount(np.concatenate(columns), parts, len(self.lengths)).astype(np.float32)
 
 
 def saturated(counts: Any, relative_lengths: Any) -> Any:
@@ -130,6 +131,7 @@ class Scorer:
 
 def inner(a: NDArray[Any], b: NDArray[Any]) -> Floats:
     """Return `a @ b.T`, by the core."""
-    norms = (np.linalg.norm(side, axis=1).astype(np.float32) for side in (a, b))
-    product: Floats = cosine_matrix(a, b) * np.outer(*norms)
+    product = cosine_matrix(a, b)
+    product *= np.sqrt(np.einsum("ij,ij->i", a, a), dtype=np.float32)[:, None]
+    product *= np.sqrt(np.einsum("ij,ij->i", b, b), dtype=np.float32)
     return product

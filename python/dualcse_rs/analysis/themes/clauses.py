@@ -51,19 +51,32 @@ _INTRANSITIVE = listed("arrive broke crashes fits freezes help helps load open s
 _TOKEN = re.compile(r"[^\s,;:.!?()\[\]\u2026\u2013\u2014]+|\S")
 _WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
 _MARKS = frozenset(",;:.!?()[]-\u2026\u2013\u2014")
-_SHORTENED = re.compile(r"['\u2019]|n ?(?:ot|t)\b|[Ii]m\b| so | bit | little ")
+_LINKS = listed("after and before or that")
+# Any other word just goes on with its stretch.
+_TURNS = _MARKS | _LINKS | _JOINS | _SUPPOSING | _PERSONS | _FILLERS
+_BEFORE_VERB = AUXILIARIES | _ADVERBS
+_HELPING = _BEFORE_VERB | _BEING
+_EXTRAS = (_PREPOSITIONS - {"like", "of", "than", "to"}) | {"and"}
+# A pattern is tried only if the text has its hint, which is far quicker to look for.
 _REWORDINGS = [
-    (re.compile(pattern, re.IGNORECASE), plain)
-    for pattern, plain in (
-        ("\u2019", "'"),
-        (r"\b(?:can not|can'?t)\b", "cannot"),
-        (r"\b(does|do|did|is|are|was|were|has|have|could|would|should)n'?t\b", r"\1 not"),
-        (r"\bwon't\b", "will not"),
-        (r"\bi'?m\b", "I am"),
-        (r"\b(i|we|they|you)'ve\b", r"\1 have"),
-        (r"\b(we|they|you)'re\b", r"\1 are"),
-        (r"\b(it|there)'s(?! been| got)", r"\1 is"),
-        (r"\b(is|are|was|were) (?:so|a (?:little )?bit|a little) (?!of |that |much )", r"\1 "),
+    (re.compile(hints).search, re.compile(pattern, re.IGNORECASE), plain)
+    for hints, pattern, plain in (
+        ("can(?: not|'?t)", r"\b(?:can not|can'?t)\b", "cannot"),
+        (
+            r"n'?t\b",
+            r"\b(does|do|did|is|are|was|were|has|have|could|would|should)n'?t\b",
+            r"\1 not",
+        ),
+        ("won't", r"\bwon't\b", "will not"),
+        (r"i'?m\b", r"\bi'?m\b", "I am"),
+        ("'ve", r"\b(i|we|they|you)'ve\b", r"\1 have"),
+        ("'re", r"\b(we|they|you)'re\b", r"\1 are"),
+        ("'s", r"\b(it|there)'s(?! been| got)", r"\1 is"),
+        (
+            " (?:so|bit|little) ",
+            r"\b(is|are|was|were) (?:so|a (?:little )?bit|a little) (?!of |that |much )",
+            r"\1 ",
+        ),
     )
 ]
 _ASKING = "I want to know"
@@ -84,10 +97,13 @@ _QUESTIONS = [
 
 def statements_in(passage: str) -> Iterator[str]:
     """Yield a passage's statements, each also without the phrases at its end."""
-    text = passage.lower() if passage.isupper() else passage
-    for pattern, plain in _REWORDINGS if _SHORTENED.search(text) else ():
-        text = pattern.sub(plain, text)
-    for pattern, plain in _QUESTIONS:
+    text = passage.replace("\u2019", "'")
+    lower = text.lower()
+    text = lower if text.isupper() else text
+    for is_hinted, pattern, plain in _REWORDINGS:
+        if is_hinted(lower):
+            text = pattern.sub(plain, text)
+    for pattern, plain in _QUESTIONS if lower.startswith(("how", "wh", "c", "may")) else ():
         if question := pattern.match(text):
             text = question.expand(plain) + text[question.end() :]
     for clause in _stretches(_TOKEN.findall(text)):
@@ -115,8 +131,11 @@ def _stretches(tokens: list[str]) -> Iterator[list[str]]:
     clause: list[str] = []
     is_claim = True
     for n, (token, word) in enumerate(zip(tokens, words, strict=True)):
+        if clause and word not in _TURNS:
+            clause.append(token)
+            continue
         is_asking = clause[:4] == _ASKING_WORDS and word not in _MARKS
-        is_new = word in ("and", "or", "that", "after", "before") and _verb_of(words[n + 1 :])
+        is_new = word in _LINKS and _verb_of(words[n + 1 :])
         if is_asking:
             clause.append(word if word in _SUPPOSING else token)
         elif word in _MARKS or word in _JOINS or word in _SUPPOSING or is_new:
@@ -126,7 +145,7 @@ def _stretches(tokens: list[str]) -> Iterator[list[str]]:
             # "I do not think that it is slow" claims nothing of the kind.
             is_doubted = word == "that" and not (is_claim and _is_affirmed(clause))
             clause, is_claim = [], word not in _SUPPOSING and not is_doubted
-        elif clause and word in _PERSONS - {"you"}:
+        elif clause and word in _PERSONS and word != "you":
             clause, is_claim = [token], is_claim and _is_affirmed(clause)
         elif word in _FILLERS and (not n or words[n - 1] != "not"):
             continue
@@ -145,7 +164,7 @@ def _verb_of(words: list[str]) -> int | None:
     if len(words) < 3:
         return None
     if words[0] in _PERSONS or (words[0] in _PRONOUNS and _is_verb(words[1])):
-        return 1 if words[1] in AUXILIARIES | _ADVERBS or words[1] not in _GRAMMAR else None
+        return 1 if words[1] in _BEFORE_VERB or words[1] not in _GRAMMAR else None
     first = int(words[0] in _ARTICLES)
     for n, word in enumerate(words[first:6], first):
         # With no article to mark a noun, "delayed" in "flight delayed again" is no sure verb.
@@ -169,8 +188,8 @@ def _may_end(words: list[str], end: int) -> bool:
     """Tell whether a statement can do without the words from `end` on."""
     if end == len(words):
         return True
-    is_extra = words[end] in _PREPOSITIONS - {"like", "of", "than", "to"} or words[end] == "and"
-    return is_extra and not _is_verb(words[end - 1]) and not words[end - 1].endswith("ing")
+    last = words[end - 1]
+    return words[end] in _EXTRAS and not _is_verb(last) and not last.endswith("ing")
 
 
 def _is_whole(subject: list[str], predicate: list[str]) -> bool:
@@ -181,7 +200,7 @@ def _is_whole(subject: list[str], predicate: list[str]) -> bool:
         return False
     if predicate[0] in _BEING and predicate[1:-1] in (["the"], ["the", "only"]):
         return False
-    rest = [w for w in predicate if w not in AUXILIARIES | _BEING | _ADVERBS and w[-2:] != "ly"]
+    rest = [w for w in predicate if w not in _HELPING and w[-2:] != "ly"]
     if len(rest) != 1:
         return bool(rest)
     # One word does after "is" or "has". A verb alone, as in "I would recommend", lacks an object.

@@ -6,6 +6,7 @@ best stand for all that the runs found, so they may overlap, and one unlucky run
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ from numpy.typing import NDArray
 from ...arrays.checks import Floats
 from ...arrays.similarity import cosine_matrix
 from ..tags.corpus import Batch, Corpus, Sample, smallest
-from ..tags.rule import Rule, Scorer, inner
+from ..tags.rule import Rule
 
 _GOOD = ("It is very good.", "I am pleased with them.", "Everything went well.")
 _BAD = ("It is very bad.", "I am unhappy with them.", "Everything went badly.")
 
-_AXES, _RIDGE = 128, 1.5
+_AXES, _RIDGE = 64, 1.5
 # How much the rest of a document, and the mood, count beside a passage's own unit vector.
 _CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
 # A group is no theme if this share of it lies beyond this mood, on both sides.
@@ -66,9 +67,9 @@ def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> lis
     shares = np.array(list(_clusters(_spread(sample, batch, moods, trust), limit)))
     if not len(shares):
         return []
-    centres = inner(shares, vectors.T)
+    centres = shares @ vectors
     rules = _rules(sample, batch, shares, centres - trust * sample.mean, trust)
-    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
+    scores = batch.by_row(rules)
     usual, own = trust * scores.mean(axis=1), (shares * scores).sum(axis=1)
     cuts = usual + _REACH * (own - usual)
     members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > cuts[:, None]
@@ -89,32 +90,30 @@ def mood_of(vectors: Floats, praise: Floats) -> Floats:
     return moods
 
 
-def anchored(batch: Batch, group: Group, tag: Rule) -> Group:
-    """Move a group towards the tag of its name, so that the name is true of more of it."""
-    rule, pull = group.rule, _NAME_PULL * tag.trust
+def anchored(batch: Batch, groups: Sequence[Group], tags: Sequence[Rule]) -> Iterator[Group]:
+    """Move each group towards the tag of its name, so that the name is true of more of it."""
+    rules = [_pulled(group.rule, tag) for group, tag in zip(groups, tags, strict=True)]
+    by_row = batch.by_row([*rules, *tags])
+    by_rule, by_tag = np.split(np.maximum.reduceat(by_row, batch.passages.starts, axis=1), 2)
+    for number, (group, best) in enumerate(zip(groups, by_rule, strict=True)):
+        tagged = by_tag[number] > tags[number].cut
+        size = int(group.members.sum())
+        order = smallest(-best, size + 1)
+        is_found = np.cumsum(tagged[order[:size]]) >= _LEAST_FOUND * np.arange(1, size + 1)
+        size = int(np.flatnonzero(is_found).max(initial=0)) + 1
+        cut = float(best[order[size - 1 : size + 1]].mean()) - 1e-4
+        rule = replace(rules[number], cut=cut)
+        yield group._replace(rule=rule, scores=by_row[number], members=best > cut)
+
+
+def _pulled(rule: Rule, tag: Rule) -> Rule:
+    pull = _NAME_PULL * tag.trust
     direction = unit(((1 - pull) * rule.refined + pull * tag.refined)[None])[0]
     words = {
         stem: (1 - pull) * rule.words.get(stem, 0) + pull * tag.words.get(stem, 0)
         for stem in {**rule.words, **tag.words}
     }
-    rule = replace(rule, plain=direction, refined=direction, words=words)
-    passages = batch.passages
-    both = Scorer([rule, tag], batch.words)(passages.vectors, passages.documents)
-    best, by_tag = np.maximum.reduceat(both, passages.starts, axis=1)
-    tagged = by_tag > tag.cut
-    size = int(group.members.sum())
-    order = smallest(-best, size + 1)
-    is_found = np.cumsum(tagged[order[:size]]) >= _LEAST_FOUND * np.arange(1, size + 1)
-    size = int(np.flatnonzero(is_found).max(initial=0)) + 1
-    cut = float(best[order[size - 1 : size + 1]].mean()) - 1e-4
-    return group._replace(rule=replace(rule, cut=cut), scores=both[0], members=best > cut)
-
-
-def by_document(batch: Batch, rules: Sequence[Rule]) -> Floats:
-    """Return (rules, documents) scores, each that of the best passage."""
-    scores = Scorer(rules, batch.words)(batch.passages.vectors, batch.passages.documents)
-    best: Floats = np.maximum.reduceat(scores, batch.passages.starts, axis=1)
-    return best
+    return replace(rule, plain=direction, refined=direction, words=words)
 
 
 def is_torn(group: Group, all_moods: Floats) -> bool:
@@ -128,13 +127,14 @@ def is_torn(group: Group, all_moods: Floats) -> bool:
 def _overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
     """Return the F1 of each set of documents in `a` with each in `b`."""
     sizes = np.add.outer(a.sum(axis=1), b.sum(axis=1)).clip(1).astype(np.float32)
-    shared: Floats = inner(a.astype(np.float32), b.astype(np.float32)).round()
+    shared: Floats = a.astype(np.float32) @ b.astype(np.float32).T
     return 2 * shared / sizes
 
 
 def unit(vectors: NDArray[np.floating]) -> Floats:
     """Scale rows to length one. Rows of zeros stay."""
-    scaled: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    scaled: Floats = vectors / lengths[:, None].clip(1e-12)
     return scaled.astype(np.float32, copy=False)
 
 
@@ -146,7 +146,7 @@ def _spread(sample: Sample, batch: Batch, moods: Floats, trust: float) -> Floats
     """
     passages, vectors = batch.passages, batch.passages.vectors[-1]
     scales = (trust**4 * sample.variances[-_AXES:] + _RIDGE / vectors.shape[1]) ** -0.5
-    points = unit(inner(vectors - trust * sample.mean, (sample.axes[:, -_AXES:] * scales).T))
+    points = unit((vectors - trust * sample.mean) @ (sample.axes[:, -_AXES:] * scales))
     context = unit(np.add.reduceat(points, passages.starts))[passages.documents]
     mood = (moods - trust * moods.mean())[:, None]
     return unit(np.hstack([unit(points + _CONTEXT * context), _MOOD * mood]))
@@ -156,41 +156,47 @@ def _clusters(points: Floats, limit: int) -> Iterator[Floats]:
     """Yield the clusters of all runs of spherical k-means, as each row's share in them."""
     # This generator's stream is the same in every version of NumPy.
     random = np.random.RandomState(0)
-    rows, columns = np.arange(len(points)), np.ascontiguousarray(points.T)
+    rows = np.arange(len(points))
     asked = min(max(limit, _FEWEST_CLUSTERS_ASKED), len(points) / _ROWS_PER_CLUSTER + 1)
-    for share in _RUNS:
-        count = min(max(round(share * asked), 1), len(points))
-        centres = points[random.permutation(len(points))[:count]]
-        for _ in range(_ROUNDS):
-            cosines = cosine_matrix(points, centres)
-            homes = cosines.argmax(axis=1)
-            weights = np.zeros((count, len(points)), np.float32)
+    counts = [min(max(round(share * asked), 1), len(points)) for share in _RUNS]
+    centres = np.vstack([points[random.permutation(len(points))[:count]] for count in counts])
+    # The runs advance together, so that a round takes two products in all.
+    weights = np.empty((len(centres), len(points)), np.float32)
+    cosines = np.empty(weights.shape[::-1], np.float32)
+    for done in range(_ROUNDS):
+        np.matmul(points, (unit(weights @ points) if done else centres).T, out=cosines)
+        weights.fill(0)
+        for first, end in pairwise([0, *accumulate(counts)]):
+            homes = first + cosines[:, first:end].argmax(axis=1)
             weights[homes, rows] = cosines[rows, homes].clip(1e-3) ** 2
-            centres = inner(weights, columns)
-        for own in weights:
-            size = np.count_nonzero(own)
-            together = float(np.square(points[own > 0].sum(axis=0)).sum()) - size
-            if size > 1 and together / (size * (size - 1)) > _PAIR_COSINE * (2 / size) ** 0.5:
-                yield own / own.sum()
+    members = weights > 0
+    sums = members.astype(np.float32) @ points
+    for own, size, total in zip(weights, members.sum(axis=1).tolist(), sums, strict=True):
+        together = float(np.square(total).sum()) - size
+        if size > 1 and together / (size * (size - 1)) > _PAIR_COSINE * (2 / size) ** 0.5:
+            yield own / own.sum()
 
 
 def _rules(
     sample: Sample, batch: Batch, shares: Floats, centres: Floats, trust: float
 ) -> list[Rule]:
     """Return for each cluster the direction and the words that set it apart from the rest."""
-    whitened = unit(inner(inner(centres, sample.whitening), sample.whitening))
+    whitened = unit(centres @ sample.whitening @ sample.whitening)
     directions = unit(trust**4 * whitened + (1 - trust**4) * unit(centres))
 
-    stems = sorted(sample.telling, key=lambda s: (-sample.holders(s), s))
-    stems = stems[:_VOCABULARY]
-    held = np.zeros((len(stems), sample.size), np.float32)
-    for row, stem in zip(held, stems, strict=True):
-        row[batch.holders[stem]] = 1
+    common = sorted(sample.telling, key=lambda s: (-sample.holders(s), s))[:_VOCABULARY]
+    stems, rarities = list(batch.holders), {stem: sample.telling[stem] for stem in common}
+    scales = _WORD_WEIGHT * np.array([rarities.get(stem, 0) for stem in stems])
+    usual = np.array(list(batch.holders.values())) / sample.size
     by_document = np.add.reduceat(shares, batch.passages.starts, axis=1)
-    surplus = (inner(by_document, held) - held.mean(axis=1)) * [sample.rarity(s) for s in stems]
     rules = []
-    for direction, own in zip(directions, _WORD_WEIGHT * surplus, strict=True):
-        words = {stems[n]: float(own[n]) for n in smallest(-own, _WORDS) if own[n] > 0}
+    for direction, own in zip(directions, by_document, strict=True):
+        surplus = (batch.totals(own) - usual) * scales
+        best = np.flatnonzero(surplus > 0)
+        best = best[smallest(-surplus[best], _WORDS)]
+        words = dict(
+            zip(map(stems.__getitem__, best.tolist()), surplus[best].tolist(), strict=True)
+        )
         rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, words))
     return rules
 

@@ -8,10 +8,10 @@ import math
 import re
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
+from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +23,13 @@ from ...text.cleaning import clean
 from ..tags.corpus import Batch, Corpus, Sample, smallest, stop_stems
 from ..tags.rule import Columns, Rule, inner
 from .clauses import MOST_WORDS, as_sentence, statements_in
-from .groups import Group, by_document, mood_of, unit
+from .groups import Group, mood_of, unit
 
-_READ_PASSAGES, _LONGEST_PASSAGE, _LONGEST_NAME = 40, 400, 100
+# A group's best passages are read until they have given enough statements.
+_READ_PASSAGES, _ENOUGH_STATEMENTS = 40, 10
+_LONGEST_PASSAGE, _LONGEST_NAME = 400, 100
 # Each group's candidates. Words choose among its own, so that few need encoding.
-_OWN, _FROM_BANK = 4, 12
+_OWN, _FROM_BANK = 3, 8
 # A name is worth the share of its group among its best matches, and its cosine with the group's
 # centre times this, less the faults below.
 _CENTRAL = 0.8
@@ -43,7 +45,7 @@ _SECOND_BEST = 0.12
 _OF_MEDIAN = 0.72
 _OWN_WORDS = 0.2
 
-_INNER_WORD = re.compile(r"(?<=[a-z,] )[A-Za-z]+\b")
+_INNER_WORD = re.compile(r" (?<=[a-z,] )([A-Za-z]+)\b")
 
 
 class Name(NamedTuple):
@@ -65,10 +67,16 @@ class _Usage:
     """How the sample's writers use words."""
 
     def __init__(self, batch: Batch) -> None:
-        pairs = Counter(pair for item in batch.items for pair in set(pairwise(item.stems)))
-        self._shared = {pair for pair, writers in pairs.items() if writers > 1} | _bank().pairs
+        self._batch, self._shared = batch, _bank().pairs
         spellings = Counter(_INNER_WORD.findall(" | ".join(i.document.text for i in batch.items)))
         self._usual = {word.lower(): word for word, _ in reversed(spellings.most_common())}
+
+    def look_for(self, texts: Iterable[Sequence[str]]) -> None:
+        """Find out which pairs of adjacent stems in some texts have more than one writer."""
+        wanted = set(chain.from_iterable(map(pairwise, texts))) - self._shared
+        held = (wanted.intersection(pairwise(item.stems)) for item in self._batch.items)
+        writers = Counter(chain.from_iterable(held))
+        self._shared = self._shared | {pair for pair, count in writers.items() if count > 1}
 
     def oddness(self, words: Sequence[str]) -> int:
         """Count the pairs of adjacent stems that nobody else wrote. Slips of grammar are such."""
@@ -85,14 +93,16 @@ class _Vocabulary:
 
     def __init__(self, sample: Sample, batch: Batch, usage: _Usage, group: Group) -> None:
         self._sample, self._usage, self._size = sample, usage, int(group.members.sum())
-        self._held: Counter[str] = Counter()
-        for number in np.flatnonzero(group.members):
-            self._held.update(batch.counts[number].keys())
+        held = batch.totals(group.members)
+        some = held > 0
+        self._held = dict(
+            zip(compress(batch.holders, some.tolist()), held[some].tolist(), strict=True)
+        )
 
     def weigh(self, text: str, words: Sequence[str], *, is_banked: bool = False) -> _Candidate:
         """Short is good, and a word that few of the group use is one writer's detail."""
         content, usual = _content(words), max(_USUAL_SHARE * self._size, _USUAL_WRITERS)
-        others = [max(self._held[stem] - (not is_banked), 0.5) for stem in content] or [0.5]
+        others = [max(self._held.get(stem, 0) - (not is_banked), 0.5) for stem in content] or [0.5]
         rare = [_PER_RARE_WORD * max(math.log(usual / count), 0) ** 2 for count in others]
         faults = _PER_WORD * max(text.count(" ") + 1 - _EASY_LENGTH, 0)
         if is_banked:
@@ -110,12 +120,16 @@ class _Vocabulary:
         """Keep "The router is slow" from naming slow waiters."""
         sample = self._sample
         in_sample = sample.holders(subject) < _KNOWN_IN_SAMPLE * sample.size
-        return _STRANGE_SUBJECT * (in_sample + (self._held[subject] < _KNOWN_IN_GROUP * self._size))
+        return _STRANGE_SUBJECT * (
+            in_sample + (self._held.get(subject, 0) < _KNOWN_IN_GROUP * self._size)
+        )
 
     def promise(self, candidate: _Candidate) -> float:
         """Guess a candidate's worth from how much more the group uses its words than the rest."""
         sample, words = self._sample, candidate.stems
-        surplus = (self._held[s] / self._size - sample.holders(s) / sample.size for s in words)
+        surplus = (
+            self._held.get(s, 0) / self._size - sample.holders(s) / sample.size for s in words
+        )
         keyness = sum(max(share, 0) ** 0.5 for share in surplus)
         return keyness / math.sqrt(len(words) + 1) + 2 * candidate.merit
 
@@ -144,10 +158,10 @@ def name_groups(
     priors = _CENTRAL * cosine_matrix(centres, vectors) - _MOOD * clashes
     ranked = []
     for place, (group, offer) in enumerate(zip(groups, offers, strict=True)):
-        size = int(group.members.sum())
-        for text, _, merit in offer:
-            fit = group.members[smallest(-scores[numbers[text]], size)].mean()
-            ranked.append((-float(fit + priors[place, numbers[text]] + merit), place, text))
+        own = [numbers[candidate.text] for candidate in offer]
+        worths = _fits(scores[own], group) + priors[place, own]
+        for (text, _, merit), worth in zip(offer, worths.tolist(), strict=True):
+            ranked.append((-(worth + merit), place, text))
     alike = cosine_matrix(vectors) > _SAME_NAME
     names: dict[int, Name] = {}
     best = {place: cost for cost, place, _ in sorted(ranked, reverse=True)}
@@ -170,7 +184,15 @@ def _scores(
         total = sum(map(sample.rarity, own))
         weights = {stem: _OWN_WORDS * sample.rarity(stem) / total for stem in own}
         rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, weights))
-    return by_document(batch, rules)
+    return batch.by_document(rules)
+
+
+def _fits(scores: Floats, group: Group) -> Floats:
+    """Return for each row of scores the group's share of its best documents, as many as it has."""
+    size = int(group.members.sum())
+    is_best = scores >= np.partition(scores, -size, axis=1)[:, [-size]]
+    fits: Floats = (is_best & group.members).sum(axis=1) / is_best.sum(axis=1)
+    return fits
 
 
 def _offers(
@@ -178,34 +200,45 @@ def _offers(
 ) -> list[list[_Candidate]]:
     """Return for each group the few candidates that are worth encoding."""
     usage, bank = _Usage(batch), _bank()
-    read = [_best_passages(batch, group, cleaning) for group in groups]
-    said = {p: list(map(usage.recased, statements_in(p))) for p in set().union(*read)}
-    texts = list(set().union(*said.values()))
+    said = cache(lambda passage: list(map(usage.recased, statements_in(passage))))
+    scored = [_statements(_best_passages(batch, group, cleaning), said) for group in groups]
+    texts = list(set().union(*scored))
     words = dict(zip(texts, stems(texts), strict=True))
+    usage.look_for(words.values())
     offers = []
-    for group, passages, near in zip(groups, read, nearest, strict=True):
+    for group, scores, near in zip(groups, scored, nearest, strict=True):
         vocabulary = _Vocabulary(sample, batch, usage, group)
-        scores = {text: score for p, score in reversed(passages.items()) for text in said[p]}
         own = [vocabulary.weigh(text, words[text]) for text in scores]
-        if not own:
-            # Texts in another language, or with no verb, are named by one of themselves.
-            cut = [as_sentence(" ".join(p.split()[:MOST_WORDS])[:_LONGEST_NAME]) for p in passages]
-            scores = dict(zip(cut, passages.values(), strict=True))
-            own = list(map(vocabulary.weigh, cut, stems(cut)))
         own.sort(key=lambda c: (-vocabulary.promise(c) - scores[c.text], c.text))
         banked = (vocabulary.weigh(bank.texts[n], bank.stems[n], is_banked=True) for n in near)
         offers.append([*own[:_OWN], *banked])
     return offers
 
 
-def _best_passages(batch: Batch, group: Group, cleaning: int) -> dict[str, float]:
-    """Return a group's best passages as the model read them, with their scores."""
+def _statements(
+    passages: Iterable[tuple[str, float]], said: Callable[[str], list[str]]
+) -> dict[str, float]:
+    """Return the statements of some passages, each with the score of the first to hold it."""
+    found: dict[str, float] = {}
+    cut: dict[str, float] = {}
+    for passage, score in passages:
+        cut.setdefault(" ".join(passage.split()[:MOST_WORDS])[:_LONGEST_NAME], score)
+        for text in said(passage):
+            found.setdefault(text, score)
+        if len(found) >= _ENOUGH_STATEMENTS:
+            break
+    # Texts in another language, or with no verb, are named by one of themselves.
+    return found or {as_sentence(text): score for text, score in cut.items()}
+
+
+def _best_passages(batch: Batch, group: Group, cleaning: int) -> Iterator[tuple[str, float]]:
+    """Yield a group's best passages as the model read them, with their scores."""
     passages, rows = batch.passages, smallest(-group.scores, _READ_PASSAGES)
-    read: dict[str, float] = {}
-    for row in rows[group.scores[rows] > group.rule.cut]:
-        passage = batch.items[passages.documents[row]].document.text[slice(*passages.spans[row])]
-        read.setdefault(clean(passage[:_LONGEST_PASSAGE], cleaning), float(group.scores[row]))
-    return read
+    rows = rows[group.scores[rows] > group.rule.cut]
+    columns = (passages.documents[rows], passages.spans[rows], group.scores[rows])
+    for number, (start, end), score in zip(*(column.tolist() for column in columns), strict=True):
+        passage = batch.items[number].document.text[start : min(end, start + _LONGEST_PASSAGE)]
+        yield clean(passage, cleaning), score
 
 
 def _content(words: Sequence[str]) -> list[str]:

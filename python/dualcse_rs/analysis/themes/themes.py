@@ -19,13 +19,12 @@ from ..display import counted
 from ..report import write_page
 from ..tables import Rows, Tabular
 from ..tags import Corpus, Tags, tag
-from ..tags.corpus import Batch, Sample, text_key
+from ..tags.corpus import Batch, Sample
 from ..tags.refining import refine
 from ..tags.rule import Columns, Rule
 from .groups import (
     Group,
     anchored,
-    by_document,
     choose,
     find_groups,
     is_torn,
@@ -165,11 +164,11 @@ def _named_groups(corpus: Corpus, sample: Sample, batch: Batch, limit: int) -> l
     praise = praise_direction(corpus)
     found = find_groups(sample, batch, praise, limit)
     groups = [found[n] for n in choose(found, found, round(_SPARE * limit) + 2)]
-    pairs = name_groups(corpus, sample, batch, groups, praise)
-    named = []
-    for (group, name), words in zip(pairs, stems([name.text for _, name in pairs]), strict=True):
-        rule = refine(corpus, name.vector, words)
-        named.append(_Named(anchored(batch, group, rule), name, rule))
+    if not (pairs := name_groups(corpus, sample, batch, groups, praise)):
+        return []
+    kept, given = zip(*pairs, strict=True)
+    tags = refine(corpus, np.array([n.vector for n in given]), stems([n.text for n in given]))
+    named = list(map(_Named, anchored(batch, kept, tags), given, tags))
     moods = mood_of(batch.passages.vectors[-1], praise)
     named = [one for one in named if not is_torn(one.group, moods)]
     names = np.array([one.name.vector for one in named])
@@ -188,7 +187,7 @@ def _members(
         else:
             scores = np.full((len(rules), len(corpus)), -np.inf, np.float32)
             columns = [corpus.census.columns[item.document.id] for item in batch.items]
-            scores[:, columns] = by_document(batch, rules)
+            scores[:, columns] = batch.by_document(rules)
         for one, own, by_name in zip(some, scores[::2], scores[1::2], strict=True):
             members = np.flatnonzero((own > one.group.rule.cut) & is_open)
             if len(members):
@@ -200,9 +199,11 @@ def _examples(batch: Batch, group: Group, name: Floats) -> list[Result]:
     passages = batch.passages
     rows = best_rows(passages, group.scores)[group.members]
     distinct: dict[str, int] = {}
-    for row in rows[np.argsort(-group.scores[rows], kind="stable")].tolist():
-        text = batch.items[passages.documents[row]].document.text
-        distinct.setdefault(text_key(text[slice(*passages.spans[row])]).casefold(), row)
+    rows = rows[np.argsort(-group.scores[rows], kind="stable")]
+    places = zip(passages.documents[rows].tolist(), passages.spans[rows].tolist(), strict=True)
+    for row, (number, (start, end)) in zip(rows.tolist(), places, strict=True):
+        text = batch.items[number].document.text[start:end]
+        distinct.setdefault(" ".join(text.casefold().split()), row)
     # At a theme's edge, the most implicit text is often one that does not belong.
     better = list(distinct.values())[: max(len(distinct) // 2, _TYPICAL_EXAMPLES + 1)]
     most_implicit = better.pop(int(implicitness(passages.embeddings(better)).argmax()))
