@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+from index_scale import timed
 
 import dualcse_rs as dc
 
@@ -30,11 +31,10 @@ def post(client, path, **body):
 
 
 def report(name, calls):
-    times = []
-    for call in calls:
-        start = time.perf_counter()
-        call()
-        times.append(1000 * (time.perf_counter() - start))
+    summarise(name, [timed(call)[0] for call in calls])
+
+
+def summarise(name, times):
     print(f"{name}: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
 
 
@@ -61,17 +61,21 @@ def together(client, clients, rounds):
     """Have each client search and label in turn, and return the labels acknowledged."""
     texts = post(client, "ask", statement=STATEMENT, n=clients * rounds, purpose="count")
     given = {text["id"]: number % 4 == 0 for number, text in enumerate(texts)}
+    searches, labels = [], []
 
     def work(number):
         for key in list(given)[number::clients]:
-            post(client, "search", query=QUERIES[number % len(QUERIES)])
-            post(client, "labels", statement=STATEMENT, labels={key: given[key]})
+            query, new = QUERIES[number % len(QUERIES)], {key: given[key]}
+            searches.append(timed(post, client, "search", query=query)[0])
+            labels.append(timed(post, client, "labels", statement=STATEMENT, labels=new)[0])
 
     start = time.perf_counter()
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(work, range(clients)))
     seconds = time.perf_counter() - start
     print(f"{clients} clients: {2 * len(given)} requests in {seconds:.1f} s, with no error")
+    summarise("  search", searches)
+    summarise("  label", labels)
     return given
 
 

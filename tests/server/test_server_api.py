@@ -134,6 +134,9 @@ def test_labels_from_many_clients_outlast_a_kill(serving, tmp_path):
 
             def label(key):
                 post(client, "labels", statement=SLOW, labels={key: given[key]})
+                # Requests that wait together are learned together, but fail alone.
+                wrong = {"statement": SLOW, "labels": {key: not given[key], "unknown": True}}
+                assert client.post("labels", json=wrong).status_code == 400
 
             with ThreadPoolExecutor(20) as clients:
                 list(clients.map(label, given))

@@ -14,10 +14,10 @@ from fastapi.templating import Jinja2Templates
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.background import BackgroundTask
 
-from .. import Count, Counts, Result, Tagged, Tags, __version__
+from .. import Count, Counts, Result, Tagged, __version__
 from ..analysis.display import spelled_out
 from .guard import Access, Guard, refusal
-from .workbench import NotReadyError, Workbench
+from .workbench import NotReadyError, Standing, Workbench
 
 _HERE = Path(__file__).parent
 _MOST = 1000
@@ -118,14 +118,6 @@ class FoundThemes(BaseModel):
     themes: list[FoundTheme]
 
 
-class Standing(BaseModel):
-    """A tag's count, and how many labels people have given it."""
-
-    count: Count
-    yes: int
-    no: int
-
-
 def _ready(request: Request) -> Workbench:
     workbench: Workbench = request.app.state.workbench
     workbench.check_ready()
@@ -178,13 +170,13 @@ def themes(body: ThemeSearch, bench: Ready) -> FoundThemes:
 @api.get("/tags")
 def list_tags(bench: Ready) -> list[Standing]:
     """List the tags."""
-    return list(map(_standing, bench.all_tags()))
+    return list(map(Standing.of, bench.all_tags()))
 
 
 @api.post("/tags")
 def add_tag(body: OneTag, bench: Ready) -> Standing:
     """Tag the texts by a statement, with any labels that the file holds for it."""
-    return _standing(bench.add(body.statement))
+    return Standing.of(bench.add(body.statement))
 
 
 @api.post("/tags/remove", status_code=204)
@@ -203,9 +195,7 @@ def ask(body: Asking, bench: Ready) -> list[Tagged]:
 @api.post("/labels")
 def label(body: Labelling, bench: Ready) -> Standing:
     """Learn from labels. They are on disk before this answers."""
-    tags = bench.tags(body.statement)
-    tags.label(body.statement, body.labels)
-    return _standing(tags)
+    return bench.label(body.statement, body.labels)
 
 
 @api.post("/counts")
@@ -235,11 +225,6 @@ def report(bench: Ready, by: Annotated[list[Name] | None, Query(max_length=10)] 
 
 def _name(bench: Workbench) -> str:
     return spelled_out(Path(bench.collection.name).absolute().name)
-
-
-def _standing(tags: Tags) -> Standing:
-    answers = list(tags.labels(tags.statements[0]).values())
-    return Standing(count=tags.counts()[0], yes=answers.count(True), no=answers.count(False))
 
 
 def _counts(bench: Workbench, by: str | None) -> Counts:

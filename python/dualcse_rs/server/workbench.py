@@ -2,12 +2,16 @@
 
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from .. import Collection, Tags, Themes
+from .. import Collection, Count, Tags, Themes
 from ..analysis.collection import labelled_statements
 from ..analysis.tables import replace_file
 
@@ -21,6 +25,54 @@ class NotReadyError(Exception):
 
 class _StoppedError(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A tag's count, and how many labels people have given it."""
+
+    count: Count
+    yes: int
+    no: int
+
+    @classmethod
+    def of(cls, tags: Tags) -> "Standing":
+        answers = list(tags.labels(tags.statements[0]).values())
+        return cls(tags.counts()[0], answers.count(True), answers.count(False))
+
+
+_Labels = Mapping[str, bool | None]
+
+
+class _Inbox:
+    """One tag's labels. Learning rereads every text, so all that wait are learned in one go."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[_Labels, Future[Standing]]] = deque()
+        self._learning = threading.Lock()
+
+    def give(self, tags: Tags, labels: _Labels) -> Standing:
+        answer: Future[Standing] = Future()
+        self._waiting.append((labels, answer))
+        with self._learning:
+            if not answer.done():
+                self._learn(tags, [self._waiting.popleft() for _ in range(len(self._waiting))])
+        return answer.result()
+
+    def _learn(self, tags: Tags, requests: Sequence[tuple[_Labels, Future[Standing]]]) -> None:
+        try:
+            merged = {key: holds for labels, _ in requests for key, holds in labels.items()}
+            tags.label(tags.statements[0], merged)
+            standing = Standing.of(tags)
+        except Exception as error:
+            if len(requests) == 1:
+                requests[0][1].set_exception(error)
+            else:  # One request's mistake must not fail the others.
+                for request in requests:
+                    self._learn(tags, [request])
+        else:
+            for _, answer in requests:
+                answer.set_result(standing)
 
 
 class Workbench:
@@ -47,6 +99,7 @@ class Workbench:
         self.error: str | None = None
         self.is_ready = self._is_stopping = False
         self._tags: dict[str, Tags] = {}
+        self._inboxes: WeakKeyDictionary[Tags, _Inbox] = WeakKeyDictionary()
         self._themes: dict[str, Themes] = {}
         self._changing, self._finding = threading.Lock(), threading.Lock()
 
@@ -75,6 +128,7 @@ class Workbench:
         try:
             # The first blended search encodes the texts and surveys them, for all that follows.
             self.collection.search("It is good", 1, rank="blended")
+            self.collection.search("It is good", 1)  # This maps the codes.
             for statement in self._first:
                 self._advance(0)
                 self._tags[statement] = self.collection.tag(statement, labels=self.labels)
@@ -102,6 +156,11 @@ class Workbench:
         if (found := self._tags.get(statement)) is None:
             raise ValueError(f"There is no tag {statement!r}. Add it first.")
         return found
+
+    def label(self, statement: str, labels: _Labels) -> Standing:
+        """Return once the labels are on disk and learned."""
+        tags = self.tags(statement)
+        return self._inboxes.setdefault(tags, _Inbox()).give(tags, labels)
 
     def add(self, statement: str) -> Tags:
         statement = _one_line(statement)
