@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 import os
 import shutil
 import weakref
@@ -100,9 +101,10 @@ def fingerprint_of(folder: Path, spec: Spec) -> str:
     digest = hashlib.sha256(f"{spec.encoder} {spec.pooling} {spec.max_tokens}".encode())
     for name in (TOKENIZER_FILE, WEIGHTS_FILE):
         with (folder / name).open("rb") as file:
-            # Large blocks, so that a thread doing this seldom waits for the GIL.
-            while block := file.read(1 << 25):
-                digest.update(block)
+            # One call and no copy, so that a thread doing this seldom waits for the GIL.
+            if os.fstat(file.fileno()).st_size:
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                    digest.update(content)
     return digest.hexdigest()[:16]
 
 

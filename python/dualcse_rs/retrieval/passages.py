@@ -152,7 +152,8 @@ def encode_passages(model: Model, texts: Sequence[str], cleaning: int = CLEANING
 
 def by_text(texts: Sequence[str], passages: Passages) -> dict[str, Passages]:
     """Take apart what `encode_passages` returned for distinct texts."""
-    return {text: passages.take(passages.rows_of(key)) for key, text in enumerate(texts)}
+    rows = pairwise([*passages.starts.tolist(), len(passages)])
+    return {text: passages.take(slice(*own)) for text, own in zip(texts, rows, strict=True)}
 
 
 def whole_passages(embeddings: DualEmbeddings, texts: Sequence[str], *, dual: bool) -> Passages:
