@@ -35,7 +35,7 @@ def test_dense_cosine_matrix(measure, label, who):
     assert np.abs(np.asarray(result) - dc.cosine_matrix(a, b)).max() < 1e-5
 
 
-@pytest.mark.parametrize("who", in_turns(["dualcse", "torch"], 4))
+@pytest.mark.parametrize("who", in_turns(["dualcse", "torch"], 12))
 @pytest.mark.parametrize("n", [64, 512, 4096])
 def test_dense_info_nce(measure, n, who):
     anchors, candidates = normal(n, 768, seed=0), normal(n, 768, seed=1)
@@ -46,5 +46,7 @@ def test_dense_info_nce(measure, n, who):
         "torch": lambda: peers.info_nce_by_torch(anchors, candidates, hidden, targets),
     }
     label = f"masked info_nce, N = {n}, d = 768"
-    loss = measure(calls[who], group="dense", label=label, who=who, float32=n * n * 768)
+    loss = measure(
+        calls[who], group="dense", label=label, who=who, seconds=0.1, float32=n * n * 768
+    )
     assert loss == pytest.approx(calls["dualcse"](), rel=1e-5)

@@ -34,7 +34,7 @@ class Search:
     def turns(self):
         """More for the main cases, and for short ones that memory limits, which vary most."""
         varies = self.queries == 1 and self.rows >= REAL_ROWS
-        return 4 if varies or self.group == "search" else 2
+        return 7 if self.group == "search" else 4 if varies else 2
 
     @property
     def label(self):
