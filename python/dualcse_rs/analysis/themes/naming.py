@@ -26,10 +26,10 @@ from .clauses import MOST_WORDS, as_sentence, statements_in
 from .groups import Group, mood_of, unit
 
 # A group's best passages are read until they have given enough statements.
-_READ_PASSAGES, _ENOUGH_STATEMENTS = 40, 10
+_READ_PASSAGES, _ENOUGH_STATEMENTS = 40, 7
 _LONGEST_PASSAGE, _LONGEST_NAME = 400, 100
 # Each group's candidates. Words choose among its own, so that few need encoding.
-_OWN, _FROM_BANK = 3, 8
+_OWN, _FROM_BANK = 2, 6
 # A name is worth the share of its group among its best matches, and its cosine with the group's
 # centre times this, less the faults below.
 _CENTRAL = 0.8
