@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 THEMES = 30
+IDLE_SECONDS = 0.3  # For the other's threads to stop spinning.
 PEER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # BERTopic's default
 
 
@@ -53,6 +54,7 @@ def ours(index):
     """Open the index anew, so that nothing is remembered and the model is loaded too."""
     import dualcse_rs as dc
 
+    time.sleep(IDLE_SECONDS)
     start = time.perf_counter()
     with dc.open(index) as collection:
         found = collection.themes(THEMES)
@@ -73,6 +75,7 @@ def peer(_options):
     for line in sys.stdin:
         path = Path(line.strip())
         ids, texts = json.loads(path.with_name("texts.json").read_text("utf-8")).values()
+        time.sleep(IDLE_SECONDS)
         embeddings, start = np.load(path), time.perf_counter()
         model = BERTopic().fit(texts, embeddings)
         seconds = time.perf_counter() - start

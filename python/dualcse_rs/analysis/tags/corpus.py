@@ -7,6 +7,7 @@ and apply rules, so how the documents are divided cannot change a score.
 import math
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
@@ -55,6 +56,11 @@ class Item(NamedTuple):
     stems: list[str]
 
 
+def _with_stems(pairs: Sequence[tuple[Document, Passages]]) -> list[Item]:
+    found = stems([document.text for document, _ in pairs])
+    return [Item(*pair, words) for pair, words in zip(pairs, found, strict=True)]
+
+
 class Batch:
     """Some documents in memory. There must be one. `holders` counts those with each stem."""
 
@@ -63,7 +69,7 @@ class Batch:
         self.passages = join([item.passages for item in items])
         written = list(chain.from_iterable(item.stems for item in items))
         lengths = np.array([len(item.stems) for item in items])
-        numbers = {stem: number for number, stem in enumerate(dict.fromkeys(written))}
+        self._numbers = numbers = {stem: n for n, stem in enumerate(dict.fromkeys(written))}
         codes = np.fromiter(map(numbers.__getitem__, written), np.intp, len(written))
         writers = np.repeat(np.arange(len(items)), lengths)
         pairs, counts = np.unique(codes * len(items) + writers, return_counts=True)
@@ -81,12 +87,15 @@ class Batch:
 
         self.words = Words(lengths, places)
 
-    def totals(self, weights: NDArray[Any]) -> NDArray[np.float64]:
-        """Add up a weight for each document, over the holders of each stem in turn."""
-        some = np.flatnonzero(weights)
+    def totals(self, weights: NDArray[Any], stems: Sequence[str]) -> NDArray[np.float64]:
+        """Add up (sets, documents) weights over the holders of each of some distinct stems."""
+        places = np.full(len(self._numbers) + 1, width := len(stems))
+        places[[self._numbers.get(stem, -1) for stem in stems]] = range(width)
+        sets, some = np.nonzero(weights)
         sizes, ends = self._sizes[some], self._ends[some]
-        held = self._held[in_ranges(ends - sizes, ends)]
-        return np.bincount(held, np.repeat(weights[some], sizes), len(self.holders))
+        cells = places[self._held[in_ranges(ends - sizes, ends)]] + sets.repeat(sizes) * (width + 1)
+        totals = np.bincount(cells, weights[sets, some].repeat(sizes), len(weights) * (width + 1))
+        return totals.reshape(len(weights), -1)[:, :width]
 
     def best(self, scores: Floats) -> tuple[Columns, Floats]:
         """Return each document's best row and its score, given the scores of all rows."""
@@ -277,17 +286,22 @@ class Census:
 class Sample:
     """How the vectors and the words of a collection are spread."""
 
-    def __init__(self, items: Sequence[Item], dim: int) -> None:
-        self.batch = Batch(items) if items else None
+    def __init__(self, drawn: Sequence[tuple[Document, Passages]], dim: int) -> None:
+        views = [passages.vectors[-1] for _, passages in drawn]
+        centred = np.concatenate(views) if drawn else np.zeros((1, dim), np.float32)
+        self.mean: Floats = centred.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred -= self.mean
+        # The axes need no GIL, so they are found while the words are read.
+        with ThreadPoolExecutor(1) as pool:
+            spread = pool.submit(np.linalg.eigh, centred.T @ centred / len(centred))
+            items = _with_stems(drawn)
+            self.batch = Batch(items) if items else None
+        variances, self.axes = spread.result()
+        self.variances = variances.clip(0)
+        self._widened = self.variances + _RIDGE / dim
         self.size = len(items)
         self.usual_length = max(sum(len(item.stems) for item in items) / max(self.size, 1), 1.0)
         self._holders = self.batch.holders if self.batch else {}
-        vectors = self.batch.passages.vectors[-1] if self.batch else np.zeros((1, dim), np.float32)
-        self.mean: Floats = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred = np.ascontiguousarray((vectors - self.mean).T)
-        variances, self.axes = np.linalg.eigh(inner(centred, centred) / len(vectors))
-        self.variances = variances.clip(0)
-        self._widened = self.variances + _RIDGE / dim
 
     def holders(self, stem: str) -> int:
         """Count the sampled documents that have a stem."""
@@ -337,9 +351,7 @@ class Corpus:
         self._shards = shards
         self.about: About = shards.one(0, "about")
         self.census = survey[0] if survey else Census(shards.each("ids"))
-        self.sample = (
-            survey[1] if survey else Sample(self.draw(None, _SAMPLE_DOCUMENTS), self.about.dim)
-        )
+        self.sample = survey[1] if survey else self.draw()
 
     @classmethod
     def of(cls, documents: "Selection | Corpus") -> "Corpus":
@@ -353,8 +365,8 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.census.ids)
 
-    def draw(self, among: Columns | None = None, documents: int = _SAMPLE_DOCUMENTS) -> list[Item]:
-        """Return the readable ones of the first `documents` by hash: fewer if they are long."""
+    def draw(self, among: Columns | None = None, documents: int = _SAMPLE_DOCUMENTS) -> Sample:
+        """Sample the readable ones of the first `documents` by hash: fewer if they are long."""
         among = np.arange(len(self)) if among is None else among
         drawn, rows = [], 0
         for found in self._look_up(among[smallest(self.census.hashes[among], documents)]):
@@ -364,12 +376,12 @@ class Corpus:
                     rows += len(passages)
             if rows > _SAMPLE_ROWS:
                 break
-        return self._with_stems(drawn)
+        return Sample(drawn, self.about.dim)
 
     def items(self, columns: Iterable[int]) -> Iterator[tuple[int, Item]]:
         """Yield documents with their columns, in the order given, but for any since removed."""
         for found in self._look_up(np.fromiter(columns, np.intp)):
-            items = self._with_stems([pair for _, pair in found])
+            items = _with_stems([pair for _, pair in found])
             yield from zip((column for column, _ in found), items, strict=True)
 
     def _look_up(self, wanted: Columns) -> Iterator[list[tuple[int, tuple[Document, Passages]]]]:
@@ -388,11 +400,7 @@ class Corpus:
         """Return texts that are not among the documents, as if they were."""
         encoded = self._shards.one(0, "embed", texts) if texts else []
         documents = [Document("", text, {}) for text in texts]
-        return self._with_stems(list(zip(documents, encoded, strict=True)))
-
-    def _with_stems(self, pairs: Sequence[tuple[Document, Passages]]) -> list[Item]:
-        found = stems([document.text for document, _ in pairs])
-        return [Item(*pair, words) for pair, words in zip(pairs, found, strict=True)]
+        return _with_stems(list(zip(documents, encoded, strict=True)))
 
     def find(self, text_keys: set[str]) -> dict[str, list[int]]:
         """Return the columns of the documents with each of some texts."""

@@ -117,7 +117,7 @@ def _word_features(
     """Return the scales and the columns of the stems that best explain the surprising labels."""
     unit = _WORDS / sample.usual_weight
     scales = {s: unit * sample.rarity(s) for s in batch.holders if sample.is_telling(s)}
-    totals = dict(zip(batch.holders, batch.totals(surprises).tolist(), strict=True))
+    totals = dict(zip(scales, batch.totals(surprises[None], list(scales))[0], strict=True))
     promise = {stem: scale * abs(totals[stem]) for stem, scale in scales.items()}
     chosen = sorted(promise, key=promise.__getitem__, reverse=True)[:_MOST_WORDS]
     features = np.zeros((len(surprises), len(chosen)))

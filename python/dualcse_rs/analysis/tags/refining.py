@@ -93,7 +93,7 @@ def _with_feedback(rule: Rule, cosines: Floats, sample: Sample, batch: Batch) ->
         for stem in dict.fromkeys(batch.items[number].stems):
             if stem in telling:
                 held[stem] = held.get(stem, 0) + share
-    surplus = {s: (held[s] - sample.holders(s) / sample.size) * telling[s] for s in held}
+    surplus = {s: (own - batch.holders[s] / sample.size) * telling[s] for s, own in held.items()}
     words = dict(rule.words)
     for stem in sorted(surplus, key=surplus.__getitem__, reverse=True)[:_ADDED_WORDS]:
         if surplus[stem] > 0:

@@ -184,19 +184,15 @@ def _rules(
     whitened = unit(centres @ sample.whitening @ sample.whitening)
     directions = unit(trust**4 * whitened + (1 - trust**4) * unit(centres))
 
-    common = sorted(sample.telling, key=lambda s: (-sample.holders(s), s))[:_VOCABULARY]
-    stems, rarities = list(batch.holders), {stem: sample.telling[stem] for stem in common}
-    scales = _WORD_WEIGHT * np.array([rarities.get(stem, 0) for stem in stems])
-    usual = np.array(list(batch.holders.values())) / sample.size
-    by_document = np.add.reduceat(shares, batch.passages.starts, axis=1)
+    stems = sorted(sample.telling, key=lambda s: (-sample.holders(s), s))[:_VOCABULARY]
+    surplus = batch.totals(np.add.reduceat(shares, batch.passages.starts, axis=1), stems)
+    surplus -= np.array(list(map(sample.holders, stems))) / sample.size
+    surplus *= [_WORD_WEIGHT * sample.telling[stem] for stem in stems]
     rules = []
-    for direction, own in zip(directions, by_document, strict=True):
-        surplus = (batch.totals(own) - usual) * scales
-        best = np.flatnonzero(surplus > 0)
-        best = best[smallest(-surplus[best], _WORDS)]
-        words = dict(
-            zip(map(stems.__getitem__, best.tolist()), surplus[best].tolist(), strict=True)
-        )
+    for direction, own in zip(directions, surplus, strict=True):
+        best = smallest(-own, _WORDS)
+        pairs = zip(best.tolist(), own[best].tolist(), strict=True)
+        words = {stems[number]: weight for number, weight in pairs if weight > 0}
         rules.append(Rule(direction, direction, 1.0, 0.0, sample.usual_length, words))
     return rules
 
@@ -208,14 +204,14 @@ def choose(
     if not groups:
         return []
     members, targets = (np.array([group.members for group in some]) for some in (groups, found))
-    closeness = np.square(_overlaps(members, targets), dtype=np.float64)
-    weights, reached = np.sqrt(targets.sum(axis=1)), np.zeros(len(targets))
+    weights = np.sqrt(targets.sum(axis=1))
+    closeness, reached = np.square(_overlaps(members, targets)) * weights, np.zeros(len(targets))
     alike, is_open = _overlaps(members, members), members.sum(axis=1) > 1
     if names is not None:
         alike += (cosine_matrix(names) - _RELATED_NAMES).clip(0)
     chosen: list[int] = []
     while len(chosen) < limit and is_open.any():
-        gains = ((closeness - reached).clip(0) * weights).sum(axis=1)
+        gains = np.maximum(closeness, reached).sum(axis=1)
         chosen.append(best := int(np.where(is_open, gains, -1).argmax()))
         reached = np.maximum(reached, closeness[best])
         is_open &= alike[best] <= _SAME

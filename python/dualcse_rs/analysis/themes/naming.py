@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import chain, compress, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -91,18 +91,15 @@ class _Usage:
 class _Vocabulary:
     """The words of a group, beside those of the whole sample."""
 
-    def __init__(self, sample: Sample, batch: Batch, usage: _Usage, group: Group) -> None:
-        self._sample, self._usage, self._size = sample, usage, int(group.members.sum())
-        held = batch.totals(group.members)
-        some = held > 0
-        self._held = dict(
-            zip(compress(batch.holders, some.tolist()), held[some].tolist(), strict=True)
-        )
+    def __init__(self, sample: Sample, usage: _Usage, group: Group, held: dict[str, float]) -> None:
+        """`held` counts the group's documents with each stem that its candidates have."""
+        self._sample, self._usage, self._held = sample, usage, held
+        self._size = int(group.members.sum())
 
     def weigh(self, text: str, words: Sequence[str], *, is_banked: bool = False) -> _Candidate:
         """Short is good, and a word that few of the group use is one writer's detail."""
         content, usual = _content(words), max(_USUAL_SHARE * self._size, _USUAL_WRITERS)
-        others = [max(self._held.get(stem, 0) - (not is_banked), 0.5) for stem in content] or [0.5]
+        others = [max(self._held[stem] - (not is_banked), 0.5) for stem in content] or [0.5]
         rare = [_PER_RARE_WORD * max(math.log(usual / count), 0) ** 2 for count in others]
         faults = _PER_WORD * max(text.count(" ") + 1 - _EASY_LENGTH, 0)
         if is_banked:
@@ -120,16 +117,12 @@ class _Vocabulary:
         """Keep "The router is slow" from naming slow waiters."""
         sample = self._sample
         in_sample = sample.holders(subject) < _KNOWN_IN_SAMPLE * sample.size
-        return _STRANGE_SUBJECT * (
-            in_sample + (self._held.get(subject, 0) < _KNOWN_IN_GROUP * self._size)
-        )
+        return _STRANGE_SUBJECT * (in_sample + (self._held[subject] < _KNOWN_IN_GROUP * self._size))
 
     def promise(self, candidate: _Candidate) -> float:
         """Guess a candidate's worth from how much more the group uses its words than the rest."""
         sample, words = self._sample, candidate.stems
-        surplus = (
-            self._held.get(s, 0) / self._size - sample.holders(s) / sample.size for s in words
-        )
+        surplus = (self._held[s] / self._size - sample.holders(s) / sample.size for s in words)
         keyness = sum(max(share, 0) ** 0.5 for share in surplus)
         return keyness / math.sqrt(len(words) + 1) + 2 * candidate.merit
 
@@ -205,13 +198,15 @@ def _offers(
     texts = list(set().union(*scored))
     words = dict(zip(texts, stems(texts), strict=True))
     usage.look_for(words.values())
+    banked = [[(bank.texts[n], bank.stems[n]) for n in near] for near in nearest]
+    used = list(set().union(*words.values(), *(own for some in banked for _, own in some)))
+    counts = batch.totals(np.array([group.members for group in groups]), used).tolist()
     offers = []
-    for group, scores, near in zip(groups, scored, nearest, strict=True):
-        vocabulary = _Vocabulary(sample, batch, usage, group)
+    for group, scores, near, held in zip(groups, scored, banked, counts, strict=True):
+        vocabulary = _Vocabulary(sample, usage, group, dict(zip(used, held, strict=True)))
         own = [vocabulary.weigh(text, words[text]) for text in scores]
         own.sort(key=lambda c: (-vocabulary.promise(c) - scores[c.text], c.text))
-        banked = (vocabulary.weigh(bank.texts[n], bank.stems[n], is_banked=True) for n in near)
-        offers.append([*own[:_OWN], *banked])
+        offers.append([*own[:_OWN], *(vocabulary.weigh(*pair, is_banked=True) for pair in near)])
     return offers
 
 

@@ -129,7 +129,7 @@ def themes(
     ids, is_open = corpus.census.ids, _untagged(corpus, without)
     total, sample = int(is_open.sum()), corpus.sample
     if total < len(corpus) or len(corpus) > _RESAMPLED * sample.size:
-        sample = Sample(corpus.draw(np.flatnonzero(is_open), _SAMPLE_DOCUMENTS), corpus.about.dim)
+        sample = corpus.draw(np.flatnonzero(is_open), _SAMPLE_DOCUMENTS)
     found: list[Theme] = []
     is_covered = np.zeros(len(corpus), np.bool_)
     if batch := sample.batch:
