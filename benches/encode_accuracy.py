@@ -1,4 +1,4 @@
-"""Compares the core's vectors with float32's and with an earlier release's. See docs/encoding.md."""
+"""Compares the core's vectors with float32's and an earlier release's. See docs/encoding.md."""
 
 import argparse
 import multiprocessing

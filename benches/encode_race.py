@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 # The tokens or texts in a batch, and the batches at once. The first two won a sweep on two cores.
-PEERS = ["onnx_runtime:128:2", "openvino:256:2", "fastembed:8", "llama_cpp:512"]
+PEERS = ["onnx_runtime:128:2", "openvino:768:2", "fastembed:8", "llama_cpp:512"]
 PEERS += ["sentence_transformers:16"]
 JUDGE = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 

@@ -79,7 +79,7 @@ class Batch:
         self._sizes = np.bincount(writers, minlength=len(items))
         self._ends = np.cumsum(self._sizes)
         edges = np.searchsorted(held, np.arange(len(numbers) + 1)).tolist()
-        self.holders = dict(zip(numbers, np.diff(edges).tolist(), strict=True))
+        self.holders: dict[str, int] = dict(zip(numbers, np.diff(edges).tolist(), strict=True))
 
         def places(stem: str) -> tuple[Columns, NDArray[Any]]:
             own = slice(*edges[numbers[stem] : numbers[stem] + 2]) if stem in numbers else slice(0)
@@ -95,7 +95,7 @@ class Batch:
         sizes, ends = self._sizes[some], self._ends[some]
         cells = places[self._held[in_ranges(ends - sizes, ends)]] + sets.repeat(sizes) * (width + 1)
         totals = np.bincount(cells, weights[sets, some].repeat(sizes), len(weights) * (width + 1))
-        return totals.reshape(len(weights), -1)[:, :width]
+        return totals.reshape(len(weights), -1)[:, :width].astype(np.float64)
 
     def best(self, scores: Floats) -> tuple[Columns, Floats]:
         """Return each document's best row and its score, given the scores of all rows."""

@@ -127,8 +127,8 @@ def is_torn(group: Group, all_moods: Floats) -> bool:
 def _overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
     """Return the F1 of each set of documents in `a` with each in `b`."""
     sizes = np.add.outer(a.sum(axis=1), b.sum(axis=1)).clip(1).astype(np.float32)
-    shared: Floats = a.astype(np.float32) @ b.astype(np.float32).T
-    return 2 * shared / sizes
+    overlaps: Floats = 2 * (a.astype(np.float32) @ b.astype(np.float32).T) / sizes
+    return overlaps
 
 
 def unit(vectors: NDArray[np.floating]) -> Floats:
