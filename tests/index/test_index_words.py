@@ -33,6 +33,9 @@ FOUND = {
     "\U0001f621": [3],
     "京都": [4],
     "電遅": [],
+    "の": [4],
+    "車は遅い。ua123": [4],
+    "มา": [7],
     "อร่อย": [7],
     "किताब": [7],
     "ताब": [],
@@ -113,6 +116,7 @@ def test_words_are_stemmed_and_long_texts_counted(index):
 def test_the_table_of_words_finds_all_that_reading_every_text_does(index, model):
     rng = random.Random(0)
     pieces = [*"ab1 '#_\n.é東ßİ—\U0001f621\u0301\ufe0f\xa0\u1680", "ing", "SS", "\u2019t"]
+    pieces += ["京都の", "スープ", "อร่อย", "มาก", "방이", "\u3002", "\u30fb", "خِد"]
     texts = ["x" + "".join(rng.choices(pieces, k=12)) for _ in range(100)]
     index.upsert(map(str, range(100)), texts, embeddings=np.ones((100, 16)))
     stored, hits = dc.open(index), 0

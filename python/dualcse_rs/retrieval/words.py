@@ -18,14 +18,21 @@ Counts = NDArray[np.int64]
 # Stored words depend on these ranges, so they are fixed here and not by the version of Unicode.
 _PUNCTUATION = (
     "\x80-\xbf\xd7\xf7\u0589\u05be\u060c\u061b\u061f\u06d4\u0964\u0965\u1361-\u1368\u1680"
-    "\u2000-\u206f\u2e00-\u2e7f\u3000-\u3004\u3008-\u3020\ufe10-\ufe6f"
+    "\u0f0b-\u0f14\u104a\u104b\u17d4-\u17d6\u2000-\u206f\u2e00-\u2e7f\u3000-\u3004\u3008-\u3020"
+    "\u30fb\ufe10-\ufe6f\uff01-\uff0f\uff1a-\uff1f"
 )
-# Each of these is a word: symbols, emoji, and the scripts that put no space around a word.
+# A word may start or end at each of these: symbols, emoji, and scripts with no space around a word.
 _ALONE = (
     "\u0e00-\u109f\u1780-\u17ff\u20a0-\u2bff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffff"
     "\U0001f000-\U0001faff\U00020000-\U0003ffff"
 )
 _LETTER = f"[^\x00-/:-`{{-\x7f{_PUNCTUATION}{_ALONE}]"
+# Runs of those scripts are counted in overlapping pieces about as long as a word, which needs no
+# dictionary: pairs in Chinese, Japanese and Korean, and triples in Thai and its kin.
+_IN_PAIRS = "\u3005\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+_RUN = f"[{_IN_PAIRS}]+|([\u0e00-\u109f\u1780-\u17ff]+)|[{_ALONE}]"
+# Hebrew and Arabic are mostly written without their vowel signs. The last only stretches a word.
+_OPTIONAL = "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670\u0640]"
 # The first words of a phrase narrow the candidates enough.
 _LOOKED_UP_WORDS = 16
 # What SQLite's `ascii` tokenizer takes for a word, in a folded text.
@@ -141,14 +148,29 @@ def _folded(text: str) -> str:
     text = visible_text(text)
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFC", text.casefold()).replace("i\u0307", "i")  # Turkish İ.
+    text = re.sub(_OPTIONAL, "", unicodedata.normalize("NFC", text.casefold()))
+    return text.replace("i\u0307", "i").replace("\u0131", "i")  # Turkish has two of the letter.
 
 
 def _spaced(folded: str) -> str:
     """Put spaces around words, since SQLite's `ascii` tokenizer splits only at ASCII marks."""
     if folded.isascii():
         return folded
-    return " ".join(re.split(f"([{_ALONE}])", re.sub(f"[{_PUNCTUATION}]", " ", folded)))
+    return re.sub(_RUN, _pieces, re.sub(f"[{_PUNCTUATION}]", " ", folded))
+
+
+def _pieces(found: re.Match[str]) -> str:
+    """Any part of a run gives a stretch of the run's own pieces, which `candidates` relies on."""
+    run = found[0]
+    if found[1]:
+        pieces = [run[n : n + 3] for n in range(len(run) - 2)]
+    else:
+        pieces = []
+        for n, character in enumerate(run):
+            # A Chinese character or a Korean syllable has a meaning of its own, and kana do not.
+            pieces += [] if "\u3041" <= character <= "\u30ff" else [character]
+            pieces += [run[n : n + 2]] if n + 1 < len(run) else []
+    return f" {' '.join(pieces)} "
 
 
 def select_keys(connection: sqlite3.Connection, query: str, *values: Any) -> Keys:

@@ -19,6 +19,8 @@ from .words import (
     DETERMINERS,
     NEGATIONS,
     OPENERS,
+    OTHER_NEGATIONS,
+    OTHER_STOPS,
     PREPOSITIONS,
     REPORTING,
     SELDOM_LAST,
@@ -47,9 +49,11 @@ _PAUSES = rf",;|\u060c\u061b\u3001\uff0c\uff1b\u2014{PAUSE}"
 _PAUSE = re.compile(rf"[{_PAUSES}\n\u2013/-](?:(?<=\n)|(?<=[{_PAUSES}])(?!\d)|(?<=\s.)-?\s)")
 _UNSPACED = re.compile(rf"[{CHINESE_OR_JAPANESE}{THAI_OR_KIN}]")
 _UNSPACED_CLAUSE = re.compile(rf"[^{_PAUSES}\s][^{_PAUSES}]*")
-_STOP = re.compile(r"""[.!?]["')]*(?:$| .{,11}$)""")
+_KANA = re.compile(r"[\u3041-\u30ff]")
+_STOP = re.compile(rf"""[.!?{OTHER_STOPS}]["')\xbb ]*(?:$| .{{,11}}$)""")
 _UNMARKED = re.compile(r"(?:[a-z0-9' ]|I\b)+")
 _TOKEN = re.compile(r"\S+")
+_NEGATIONS = NEGATIONS | OTHER_NEGATIONS
 _LINKS = DEPENDENT | REPORTING | listed("and but how or so that what where which who why")
 _IN_VERB = listed("a be been being never not so the very")
 
@@ -94,7 +98,7 @@ def _between_pauses(sentence: str, has_stop: bool) -> Iterator[Span]:
                 continue
             if pause[0] == PAUSE and not has_stop and len(before) >= _FEWEST_WORDS:
                 is_cut = _has_subject(after) or (
-                    len(after) > 1 and NEGATIONS.isdisjoint(before[-2:])
+                    len(after) > 1 and _NEGATIONS.isdisjoint(before[-2:])
                 )
             elif len(clause) == len(before) and _is_preamble(clause):
                 is_cut = False
@@ -124,7 +128,7 @@ def _is_preamble(words: list[str]) -> bool:
 def _starts_item(before: list[str], after: list[str], *, is_marked: bool) -> bool:
     if starts_clause(after[after[0] in CONJUNCTIONS :]):
         return True
-    is_denied = not NEGATIONS.isdisjoint(before[-_NEGATION_REACH:]) and not _has_subject(after)
+    is_denied = not _NEGATIONS.isdisjoint(before[-_NEGATION_REACH:]) and not _has_subject(after)
     may_start = is_marked or after[0] not in CONTINUING
     return len(after) >= _FEWEST_WORDS and may_start and not is_denied
 
@@ -182,6 +186,8 @@ def _may_cut(before: list[str], first: str) -> bool:
     last = before[-1]
     if not REPORTING.isdisjoint(before[-2:]) or "no" in before[-2:]:  # "No way I would".
         return False
+    if not OTHER_NEGATIONS.isdisjoint(before):  # "I" is a word in Italian and in Polish too.
+        return False
     if last in UNFINISHED or last in SELDOM_LAST or last in CONJUNCTIONS:
         return last in ("of", "to", "for", "with") and first in SUBJECTS
     return True
@@ -191,7 +197,7 @@ def _with_negation(words: list[str], start: int, floor: int) -> int:
     """Move a window's start back to take in a negation that may reach it."""
     for n in range(max(floor, start - 2 * _NEGATION_REACH), start):
         is_near = start - n <= _NEGATION_REACH or not REPORTING.isdisjoint(words[n : n + 3])
-        if words[n] in NEGATIONS and is_near:
+        if words[n] in _NEGATIONS and is_near:
             return max(floor, n - 1 - (words[n - 1] in AUXILIARIES))
     return start
 
@@ -202,7 +208,9 @@ def _unspaced_clauses(sentence: str) -> Iterator[Span]:
     if len(sentence) <= width * (_WINDOW + _STRIDE):
         return
     start = None
-    found = [clause.span() for clause in _UNSPACED_CLAUSE.finditer(sentence)]
+    # Japanese's comma only parts the items of a list in Chinese, which may all be denied.
+    joined = sentence if _KANA.search(sentence) else sentence.replace("\u3001", "/")
+    found = [clause.span() for clause in _UNSPACED_CLAUSE.finditer(joined)]
     for first, last in found:
         start = first if start is None else start
         if last - start < width * _FEWEST_WORDS and last != found[-1][1]:

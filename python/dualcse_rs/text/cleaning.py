@@ -4,14 +4,14 @@ import re
 
 from . import CLEANING
 from .draft import BREAK, PAUSE, Draft
-from .words import LETTER, PREPOSITIONS, listed
+from .words import LETTER, PREPOSITIONS, THAI_OR_KIN, listed
 
 # Most texts have none of these, and need no cleaning.
 _UNUSUAL = re.compile(r"[^ A-Za-z0-9.,'\"()!?;%$+=-]")
 _HINT = re.compile(r"[wW]\.(?<=[wW]{3}\.)|[!?][!?]|Original Message|Sent |Get Outlook")
 _MAY_MARK_UP = re.compile(r"[&<\\\[\]*_]")
 
-_ADDRESS = r"""(?:[^\s<>"()\[\]\u2190-\U0010ffff]|\([^\s()]{1,80}\))*"""
+_ADDRESS = rf"""(?:[^\s<>"()\[\]{THAI_OR_KIN}\u2190-\U0010ffff]|\([^\s()]{{1,80}}\))*"""
 _LINK = re.compile(
     r"[<(]?(?:https?://|ftp://|mailto:|\bwww\.(?=\w)"
     rf"|(?<![\w.@-])(?:[a-z0-9-]{{1,40}}\.){{1,3}}(?:com|org|net|ly|co|be|gl|io)/(?=\w)){_ADDRESS}[>)]?",
@@ -23,12 +23,12 @@ _HANDLE = (
     r"[A-Za-z0-9_]{1,40}(?:[.-][a-z0-9_]{1,40}){0,2}"
 )
 _HANDLES = re.compile(
-    rf"<@!?\w{{1,30}}>|(?:\bRT |^\.)?(?<![A-Za-z0-9_]){_HANDLE}(?:,? ?{_HANDLE})*"
+    rf"<@!?\w{{1,30}}>|(?:\bRT |^\.)?(?<![A-Za-z0-9_\xc0-\u024f]){_HANDLE}(?:,? ?{_HANDLE})*"
 )
 _GREETINGS = listed("cc dear hello hey hi ok so thanks thx ugh via well wow yo you")
 _WORD_BEFORE = re.compile(r"([A-Za-z']+) $")
 _WORD_AFTER = re.compile(r"'s\b| (?!I\b)[a-z]")
-_HASHTAG = re.compile(r"(?<![\w&#])#([A-Za-z]\w+)")
+_HASHTAG = re.compile(r"(?<![\w&#])#([^\W\d_]\w+)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
 _BULLET = re.compile(
     rf"(?:^|(?<={BREAK}))[ \t]*(?:[-*+\u2013\u2014]|#{{1,6}}|\d{{1,2}}[.)])[ \t]+(?=\D)"

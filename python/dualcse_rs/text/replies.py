@@ -19,7 +19,10 @@ _WROTE = (
 _ATTRIBUTION = re.compile(rf"(?=.*[\d@]).*{_WROTE}.{{0,80}}[:\uff1a]$")
 _DATED = re.compile(r"(?:On|Am|Le|El|Il|Em|Op|Den|Pada|在) ?(?:[\w.,]+ ){0,3}\d")
 # "On 3 March my doctor wrote:" is the writer's own line.
-_STORY = re.compile(r" (?:he|her|his|my|our|she|the|they) ")
+_STORY = re.compile(
+    r"(?<!van)(?<!von) (?:he|her|his|my|our|she|the|they"
+    r"|das|der|die|mir|uns|m'a|nous|me|nos|mi|ci|mij|ons) "
+)
 _INTRODUCTION = re.compile(rf"{_WROTE}|@|\d\d:\d\d")
 _LIST_HEADING = re.compile(r"(?i)(?!.*\b(?:said|says?|you|your|told|quot\w+|\w*mail|reply)\b).*:$")
 _EARLIER_MAIL = re.compile(

@@ -13,6 +13,8 @@ from .words import (
     LETTER,
     NEGATIONS,
     OPENERS,
+    OTHER_NEGATIONS,
+    OTHER_STOPS,
     SELDOM_LAST,
     THAI_OR_KIN,
     WORD,
@@ -21,31 +23,33 @@ from .words import (
     starts_clause,
 )
 
-# Chinese and Japanese, Devanagari, Arabic, Urdu, Armenian, Ethiopic, Burmese, Khmer and Tibetan.
-_OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u0965\u061f\u06d4\u0589\u1362\u1367\u104b\u17d4\u0f0d"
 _CLOSERS = "\"')\\]\xbb\u300d\u300f\uff09"
 _HARD = f"{BREAK}{QUOTE}{UNQUOTE}"
 _STOP = re.compile(
-    rf"[.!?{_OTHER_STOPS}{PAUSE}]+(?:[{_CLOSERS}]{{1,3}}(?![A-Za-z]))?"
+    rf"[.!?{OTHER_STOPS}{PAUSE}]+(?:[{_CLOSERS}]{{1,3}}(?![A-Za-z])| \xbb(?!\w))?"
     rf"|(?<=[{THAI_OR_KIN}])(?<![\u0e46\u0e2f]) (?=[{THAI_OR_KIN}])(?!\u0e46)"
 )
 _PARAGRAPH_END = re.compile(rf"[{_HARD}]|\n[ \t]*\n")
 # Most texts are one sentence, and have none of these before their last character.
-_ANY_BOUNDARY = re.compile(rf"[.!?\n{_OTHER_STOPS}{_HARD}{PAUSE}{THAI_OR_KIN}]")
-_ENDED = re.compile(rf"[.!?{_OTHER_STOPS}][{_CLOSERS}]{{0,3}}(?:\s|$)")
+_ANY_BOUNDARY = re.compile(rf"[.!?\n{OTHER_STOPS}{_HARD}{PAUSE}{THAI_OR_KIN}]")
+_ENDED = re.compile(rf"[.!?{OTHER_STOPS}][{_CLOSERS}]{{0,3}}(?:\s|$)")
 _WORD_AFTER = re.compile(r"""\s*["'(\xbf\xa1]?([\w']{0,30})""")
 _WORD_BEFORE = re.compile(r"[\w.'/@]*")
 _DENSE = re.compile(rf"[{CHINESE_OR_JAPANESE}\uac00-\ud7a3]")
 
 _TITLES = listed(
-    "capt cf dr e.g gen gov hr i.e lt mme mr mrs ms mt p.s prof rev sgt sra st v viz vs"
+    "capt cf dr e.g gen gov hr i.e lt mme mr mrs ms mt p.s prof rev sgt sra st v viz vs "
+    "avda bspw evtl ggf inkl mlle srta sog vgl zzgl ул им"
 )
 _ABBREVIATIONS = listed(
     "acct admin appt approx apr apt asst aug ave avg blvd bzw ca co corp ct dec dept esp est etc "
     "excl ext feb fri ft gal govt hrs hwy inc incl jan jr jul jun lb lbs ln ltd max mg mgmt mgr "
     "mi min mins misc ml mo mon mos nov oct oz pcs pkg pt qt qty rd sec secs sep sept sq sr tbsp "
-    "tel temp thu thur thurs tsp tue tues usw wk wks yd yr yrs"
+    "tel temp thu thur thurs tsp tue tues usw wk wks yd yr yrs aprox env руб тыс мин"
 )
+# In German, "im 2. Stock" is "on the 2nd floor".
+_ORDINAL = re.compile(r"\b(?:[Aa]b|[Aa]m|[Ii]m|[Vv]om|[Zz]u[mr]|beim|bis|das|de[mnrs]|die) \d\d?$")
+_SPACED_LETTER = re.compile(r"\. [A-Za-z]\.")
 _BEFORE_NUMBERS = listed("art ch fig mar no nos nr p pp ref rm rs sat sun ver vol wed")
 _ENDINGS = listed(
     "com conf config csv docx edu exe gov html info java jpeg jpg json net org pdf png pptx txt "
@@ -120,19 +124,19 @@ def _ends_sentence(stop: re.Match[str]) -> bool:
     text, (start, end) = stop.string, stop.span()
     marks = stop[0].rstrip(_CLOSERS)
     if end == len(text) or marks.strip(f".!?{PAUSE}"):
-        return True
+        return not text.startswith("\u300d\u3068", end - 1)  # Japanese goes on after a quotation.
     before, after = _word_before(text, start), _word_after(text, end)
     if not marks.strip(PAUSE):
-        is_new = (
-            after[:1].isupper() or starts_clause(_words_after(text, end)) or _DENSE.match(after)
-        )
-        return bool(is_new) and not goes_on(before.lower(), _words_after(text, end))
+        # Many scripts have no capitals.
+        may_be_capital = after[:1].isalpha() and not after[0].islower()
+        is_new = may_be_capital or starts_clause(_words_after(text, end))
+        return is_new and not goes_on(before.lower(), _words_after(text, end))
     is_spaced = text[end].isspace() or PAUSE in marks
     if marks.startswith(".."):
         return not goes_on(before.lower(), _words_after(text, end)) or _opens_sentence(after)
     if marks.strip(PAUSE) != ".":
         return is_spaced or (after[:1].isalpha() and not text.startswith("=", end + len(after)))
-    if _is_abbreviation(before, after):
+    if _is_abbreviation(before, after) or _is_foreign_abbreviation(text, start, before):
         return False
     return is_spaced or _is_glued_sentence(
         before, after, text[end + len(after) : end + len(after) + 1]
@@ -150,6 +154,13 @@ def _is_abbreviation(before: str, after: str) -> bool:
     if word in _BEFORE_NUMBERS:
         return after[:1].isdigit() or (before.istitle() and len(word) == 3 and after.islower())
     return word.lstrip("0123456789") in _ABBREVIATIONS and not after[:1].isupper()
+
+
+def _is_foreign_abbreviation(text: str, stop: int, before: str) -> bool:
+    """Tell "im 2.", "z. B." and Russian's single letters."""
+    if len(before) == 1 and before.islower():
+        return "\u0430" <= before < "\u044f" or bool(_SPACED_LETTER.match(text, stop))
+    return before.isdigit() and bool(_ORDINAL.search(text, max(0, stop - 8), stop))
 
 
 def _is_glued_sentence(before: str, after: str, following: str) -> bool:
@@ -203,6 +214,7 @@ def _wraps(lines: list[str]) -> Iterator[bool]:
         ending = WORD.findall(line[-40:].lower())[-4:]
         last, first = _word_before(line, len(line)).lower(), _word_after(following, 0)
         is_cut = is_wrapped and is_full[n]
+        is_denied = not (NEGATIONS.isdisjoint(ending) and OTHER_NEGATIONS.isdisjoint(ending))
         if not line or not following:
             yield False
         elif is_ended[n]:
@@ -211,7 +223,7 @@ def _wraps(lines: list[str]) -> Iterator[bool]:
             yield False
         elif goes_on(last, _words_after(following, 0)):
             yield True
-        elif not NEGATIONS.isdisjoint(ending) and (is_cut or (has_stops and first == "I")):
+        elif is_denied and (is_cut or (has_stops and first == "I")):
             yield True  # Of the two mistakes, cutting off a negation is the worse.
         elif is_cut and (has_stops or last in SELDOM_LAST or line.endswith(",")):
             yield (

@@ -1,4 +1,4 @@
-"""The classes of characters and of English words that cleaning and splitting go by."""
+"""The classes of characters and of words, mostly English, that cleaning and splitting go by."""
 
 import re
 
@@ -16,6 +16,8 @@ EMOJI = (
 CHINESE_OR_JAPANESE = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 # Thai, Lao, Burmese and Khmer put spaces between clauses, and none between words.
 THAI_OR_KIN = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+# Chinese and Japanese, Devanagari, Arabic, Urdu, Armenian, Ethiopic, Burmese, Khmer and Tibetan.
+OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u0965\u061f\u06d4\u0589\u1362\u1367\u104b\u17d4\u0f0d"
 LETTER = re.compile(rf"[^\W_]|[{CHINESE_OR_JAPANESE}]")
 
 
@@ -28,6 +30,18 @@ DENIED_VERBS = _with_and_without_apostrophe(
     "shouldn't wasn't weren't won't wouldn't"
 )
 NEGATIONS = DENIED_VERBS | listed("barely doubt hardly neither never no nobody nor not without")
+# So that English rules do not cut the sense out of other languages. None is an English word.
+OTHER_NEGATIONS = listed(
+    "nicht nichts kein keine keinen keiner nie ohne niet geen nooit zonder inte ikke aldrig ei "
+    "ne pas jamais aucun aucune rien sans nunca nada nadie ningún ninguna tampoco não nem nenhum "
+    "non senza nessun nessuna nu nigdy bez není nebyl nebylo nije tidak bukan tanpa kurang "
+    "không chưa не нет ни без ні δεν όχι χωρίς لا لم لن ليس ليست غير לא אין בלי नहीं"
+)
+# Their "that" and "whether": what follows may be doubted or denied by what came before.
+OTHER_LINKS = listed(
+    "dass daß ob dat att että que qu'il qu'elle qu'on che că hogy że żeby czy že bahwa "
+    "что чтобы що че ότι أن أنه أنها که कि"
+)
 AUXILIARIES = DENIED_VERBS | listed(
     "am are can could did do does had has have is may might must should was were will would"
 )
@@ -85,7 +99,8 @@ CONTINUING = (AUXILIARIES - DENIED_VERBS - listed("do will would")) | listed(
 _TAKES_CLAUSE = (
     REPORTING | NEGATIONS | listed("although and because but if or unless until when where whether")
 )
-WORD = re.compile(r"[^\W_][\w']*")
+# To `re`, the vowel signs of India's scripts are not letters.
+WORD = re.compile(r"[^\W_][\w'\u0900-\u0963\u0966-\u0dff]*")
 
 
 def is_verb(word: str) -> bool:
@@ -110,4 +125,6 @@ def starts_clause(words: list[str]) -> bool:
 
 def goes_on(last: str, following: list[str]) -> bool:
     """Tell whether a sentence must go on after a word. "Well taken care of / we were" need not."""
+    if following and following[0] in OTHER_LINKS:
+        return True
     return last in UNFINISHED and (last in _TAKES_CLAUSE or not starts_clause(following))
