@@ -2,12 +2,23 @@
 
 const CONTEXT_CHARACTERS = 220;
 const FIELDS_SHOWN = 5;
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/;
+const RIGHT_TO_LEFT_SHARE = 0.4;
 
 export const $ = (selector) => document.querySelector(selector);
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${(100 * share).toFixed(share && share < 0.1 ? 1 : 0)}%`;
 export const interval = (count) => `${number(count.low)} to ${number(count.high)}`;
+
+// As in the report. "auto" would go by the first letter, which is often a brand's.
+export function direction(text) {
+  const words = text.split(/\s+/).filter((word) => /\p{L}/u.test(word));
+  const leftward = words.filter((word) => RIGHT_TO_LEFT.test(word));
+  return leftward.length > RIGHT_TO_LEFT_SHARE * words.length ? "rtl" : "ltr";
+}
+
+export const write = (place, text) => Object.assign(place, { textContent: text, dir: direction(text) });
 
 export function element(tag, { style = {}, data = {}, ...properties } = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -59,7 +70,7 @@ export function choice({ name, figure, share, isCurrent, onclick }) {
   const button = element(
     "button",
     { onclick, ariaCurrent: isCurrent ? "true" : null },
-    element("span", { dir: "auto", className: "name" }, name),
+    element("span", { dir: direction(name), className: "name" }, name),
     element("span", { className: "muted" }, figure),
     element("span", { className: "track" }, element("i", { style: { width: `${100 * share}%` } })),
   );
@@ -96,7 +107,7 @@ export function textList(texts, describe) {
     return element(
       "li",
       {},
-      element("p", { dir: "auto" }, marked(found.text, marks)),
+      element("p", { dir: direction(found.text) }, marked(found.text, marks)),
       element("small", {}, notes, facts),
     );
   });

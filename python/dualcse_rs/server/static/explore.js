@@ -1,7 +1,8 @@
 // Themes, and search with filters.
 
 import {
-  $, api, badge, choice, counted, element, latestOnly, makeTag, number, onSubmit, percent, textList,
+  $, api, badge, choice, counted, direction, element, latestOnly, makeTag, number, onSubmit, percent,
+  textList,
 } from "./common.js";
 
 const PAGE = 20;
@@ -105,7 +106,7 @@ function listThemes(current) {
 function heading(statement, ...buttons) {
   const tag = { className: "primary", onclick: () => makeTag(statement) };
   const actions = element("div", { className: "row" }, buttons, element("button", tag, "Make this a tag"));
-  return element("div", { className: "heading" }, element("h2", { dir: "auto" }, statement), actions);
+  return element("div", { className: "heading" }, element("h2", { dir: direction(statement) }, statement), actions);
 }
 
 function showTheme(theme) {

@@ -1,6 +1,8 @@
 // Counts as charts, each bar of which leads to its texts.
 
-import { $, api, counted, element, interval, latestOnly, number, percent, taggedList } from "./common.js";
+import {
+  $, api, counted, direction, element, interval, latestOnly, number, percent, taggedList, write,
+} from "./common.js";
 
 const PERIODS = ["month", "week", "day", "quarter", "year"];
 const MOST_BARS = 20;
@@ -49,7 +51,7 @@ async function breakDown() {
     return element(
       "div",
       { className: "card" },
-      element("h3", { dir: "auto" }, statement),
+      element("h3", { dir: direction(statement) }, statement),
       isTimeline ? columns(shown) : bars(shown, groupName),
       element("p", { className: "muted footnote" }, "The share of each group’s texts. ", shown.length < all.length && which, unchecked > 0 && check),
     );
@@ -90,7 +92,7 @@ function bars(counts, nameOf) {
     leadingToTexts(
       count,
       nameOf(count),
-      element("span", { className: "name", dir: "auto" }, nameOf(count)),
+      element("span", { className: "name", dir: direction(nameOf(count)) }, nameOf(count)),
       track(count, end, "left", "width"),
       element("b", {}, percent(count.tagged / (count.total || 1))),
       element("span", { className: "muted" }, `${number(count.tagged)} tagged · ${verdict(count)}`),
@@ -118,7 +120,7 @@ async function showTexts({ statement, by, group, tagged, total }) {
   const more = $("#behind .more");
   const pages = element("div", { className: "pages" });
   let start = 0;
-  $("#behind h2").textContent = statement;
+  write($("#behind h2"), statement);
   $("#behind > p").textContent = `${number(tagged)} of ${counted(total, "text")}${by ? `, ${by}: ${groupName({ group })}` : ""}`;
   $("#behind .pages").replaceWith(pages);
   more.onclick = async () => {

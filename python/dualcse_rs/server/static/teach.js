@@ -1,7 +1,7 @@
 // Labelling with the keyboard. An answer counts as given only once the server has it on disk.
 
 import {
-  $, api, choice, element, interval, latestOnly, makeTag, number, onSubmit, percent, taggedList,
+  $, api, choice, element, interval, latestOnly, makeTag, number, onSubmit, percent, taggedList, write,
 } from "./common.js";
 
 const ADVICE = {
@@ -53,7 +53,7 @@ export async function show(wanted) {
 async function open(statement) {
   const purpose = $("#purpose :checked").value;
   lesson = { statement, purpose, text: null, answered: [], skipped: new Set(), isBusy: false };
-  $("#statement").textContent = statement;
+  write($("#statement"), statement);
   $("#advice").textContent = ADVICE[purpose];
   $("#saved").textContent = "";
   pose(lesson, null, "…");
@@ -73,7 +73,7 @@ async function next(own) {
 function pose(own, text, otherwise = "No texts are left to ask about.") {
   if (own !== lesson) return;
   own.text = text;
-  $("#question").textContent = text ? text.text : otherwise;
+  write($("#question"), text ? text.text : otherwise);
   $("#question").dataset.id = text ? text.id : "";
   $("#question").scrollTop = 0;
   for (const button of $("#answers").querySelectorAll("button")) {
