@@ -89,6 +89,15 @@ def test_a_report_encodes_nothing_twice_and_spans_batches(dualcse, tiny, monkeyp
     assert report().listed("By what they mean") == shown(found[:500])
 
 
+def test_a_text_runs_in_the_direction_of_most_of_its_words(dualcse, tiny):
+    branded, wrapped, english = "WiFi لا يعمل", "\u202bהחדר נקי\u202c", "שלום said the waiter"
+    Path("texts.txt").write_text(f"{branded}\n{wrapped}\n{english}\n", encoding="utf-8")
+    dualcse("score", "texts.txt", "--model", tiny, "--html", "report.html")
+    texts = report().root.iterfind(".//div[@class='text']")
+    found = {"".join(text.itertext()): text.get("dir") for text in texts}
+    assert found == {branded: "rtl", wrapped[1:-1]: "rtl", english: "ltr"}
+
+
 def test_score_shows_the_most_implicit_texts(dualcse, reviews, tiny):
     ranked = dualcse("score", reviews, "--model", tiny, "--json", "--html", "report.html").records
     assert len(ranked) == 60

@@ -47,9 +47,13 @@ def test_from_a_file_to_a_report(serving, page, tmp_path):
         page.locator("#themes button").first.click()
         expect(page.locator("#found li").first).to_be_visible()
 
+        page.get_by_role("searchbox").fill("WiFi لا يعمل")
+        page.keyboard.press("Enter")
+        expect(page.locator("#found h2")).to_have_attribute("dir", "rtl")
         page.get_by_role("searchbox").fill(SLOW)
         page.keyboard.press("Enter")
         expect(page.locator("#found h2")).to_have_text(SLOW)
+        expect(page.locator("#found h2")).to_have_attribute("dir", "ltr")
         expect(page.locator("#found li mark.says").first).to_be_visible()
         expect(page.locator("#found li mark.implies").first).to_be_visible()
         page.get_by_label("Value").fill("cold")

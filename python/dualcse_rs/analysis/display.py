@@ -19,9 +19,9 @@ def spelled_out(text: object) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], spaced)
 
 
-def for_page(text: str) -> str:
-    """Do likewise, but drop the codes that are usual in a right-to-left text."""
-    return spelled_out(_EMBEDDINGS.sub("", text) if _RIGHT_TO_LEFT.search(text) else text)
+def without_embeddings(text: str) -> str:
+    """Drop the direction codes that are usual in a right-to-left text."""
+    return _EMBEDDINGS.sub("", text) if _RIGHT_TO_LEFT.search(text) else text
 
 
 def direction(text: object) -> str:
@@ -33,6 +33,7 @@ def direction(text: object) -> str:
 
 def around(text: str, passage: str) -> tuple[str, str, str]:
     """Return a passage between a little of its text. An empty passage stands for all of it."""
+    text, passage = without_embeddings(text), without_embeddings(passage)
     before, passage, after = text.partition(passage) if passage else ("", text, "")
     if not (before.strip() or after.strip()):
         return "", passage, ""

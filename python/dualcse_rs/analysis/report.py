@@ -12,7 +12,7 @@ from ..arrays.checks import Floats
 from ..files.document import flatten
 from ..retrieval.ranking import MostImplicit, Result
 from ..retrieval.selection import Selection
-from .display import around, counted, direction, for_page
+from .display import around, counted, direction, spelled_out, without_embeddings
 from .tables import check_destination, replace_file
 
 if TYPE_CHECKING:
@@ -54,7 +54,9 @@ def _environment() -> "Environment":
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: for_page(value) if type(value) is str else value,
+        finalize=lambda value: (
+            spelled_out(without_embeddings(value)) if type(value) is str else value
+        ),
     )
     environment.globals.update(around=around, counted=counted, direction=direction, flatten=flatten)
     return environment

@@ -55,6 +55,7 @@ export function latestOnly() {
 }
 
 export function onSubmit(form, handle) {
+  form.addEventListener("input", ({ target }) => (target.dir &&= direction(target.value)));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     handle(form.elements);

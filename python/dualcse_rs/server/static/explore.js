@@ -132,6 +132,7 @@ function showTheme(theme) {
 
 async function search(text, k = PAGE) {
   query = $("#search").elements.query.value = text;
+  $("#search").elements.query.dir = direction(text);
   const how = $("#search").elements.how.value;
   const ranking = how === "blended" ? { rank: how } : { view: how };
   const hits = await askSearch("search", { query, k, unique: true, ...ranking, ...narrowing() });
