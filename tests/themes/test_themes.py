@@ -169,3 +169,11 @@ def test_labels_teach_what_is_left_out(dualcse):
     assert "--without" in dualcse("themes", REVIEWS, "--labels", labels, status=1).err
     taught = dualcse("themes", REVIEWS, "--labels", labels, "--without", "The service was slow")
     assert "Left out" in taught.err
+
+
+def test_no_english_statement_is_made_of_german_words():
+    starts = ["im Hotel Adler geschlafen", "Das Zimmer ist sehr klein und nicht sauber"]
+    texts = [f"{start} {number}" for start in starts for number in range(20)]
+    with pytest.warns(UserWarning, match="not English"), dc.open(texts) as collection:
+        names = [theme.name for theme in collection.themes()]
+    assert any(name.startswith("Im Hotel Adler") for name in names)

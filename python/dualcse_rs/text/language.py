@@ -59,7 +59,7 @@ def reads_only_english(count_tokens: CountTokens) -> bool:
     return english < 1.2 and min(others) > 1.7
 
 
-def is_foreign(text: str, count_tokens: CountTokens) -> bool | None:
+def is_foreign(text: str, count_tokens: CountTokens | None = None) -> bool | None:
     """Tell whether a cleaned text is in another language. None means too few words to say."""
     text = text.lower()
     other_letters = len(_OTHER_SCRIPT.findall(text))
@@ -73,7 +73,7 @@ def is_foreign(text: str, count_tokens: CountTokens) -> bool | None:
         return False
     if listed_words >= 2 or (foreign >= 2 and len(words) > 3):
         return True
-    if len(words) < (2 if listed_words else 4 if foreign else 6):
+    if not count_tokens or len(words) < (2 if listed_words else 4 if foreign else 6):
         return None
     # Jargon has few common words too, but some that an English vocabulary holds whole.
     pieces = _tokens_per_word([word for word in words[:_MOST_WORDS] if len(word) > 3], count_tokens)

@@ -120,7 +120,11 @@ def statements_in(passage: str) -> Iterator[str]:
 
 def as_sentence(words: str) -> str:
     """Return some words with a capital first, no shouting, and no mark at the end."""
-    calm = re.sub(r"\b[A-Z']{5,}\b", lambda word: word[0].lower(), words.strip(" ,.!\u2026\u3002"))
+    calm = re.sub(
+        r"\b[A-Z']{5,}\b",
+        lambda word: word[0].lower(),
+        words.strip(" ,.!\u2026\u3002\uff01\uff0c\u0964"),
+    )
     calm = re.sub(r"\bi\b(?![.-])", "I", calm)
     return calm[:1].upper() + calm[1:]
 

@@ -20,6 +20,7 @@ from ...arrays.checks import Floats
 from ...arrays.similarity import cosine_matrix
 from ...retrieval.words import stems
 from ...text.cleaning import clean
+from ...text.language import is_foreign
 from ..tags.corpus import Batch, Corpus, Sample, smallest, stop_stems
 from ..tags.rule import Columns, Rule, inner
 from .clauses import MOST_WORDS, as_sentence, statements_in
@@ -193,7 +194,15 @@ def _offers(
 ) -> list[list[_Candidate]]:
     """Return for each group the few candidates that are worth encoding."""
     usage, bank = _Usage(batch), _bank()
-    said = cache(lambda passage: list(map(usage.recased, statements_in(passage))))
+    usual = is_foreign(" ".join(item.document.text[:100] for item in batch.items[:50]))
+
+    @cache
+    def said(passage: str) -> list[str]:
+        # To English rules, German's "im Hotel" is "I'm Hotel".
+        verdict = is_foreign(passage)
+        is_other = usual if verdict is None else verdict
+        return [] if is_other else list(map(usage.recased, statements_in(passage)))
+
     scored = [_statements(_best_passages(batch, group, cleaning), said) for group in groups]
     texts = list(set().union(*scored))
     words = dict(zip(texts, stems(texts), strict=True))
