@@ -81,6 +81,7 @@ def test_texts_with_nothing_to_read_are_counted_once(model):
 def test_a_good_share_of_another_language_is_reported(model, foreign):
     (message,) = notices(model, [*OTHERS] * 200 + [foreign] * 600)
     assert "not English" in message
+    assert '`model="multilingual"`' in message
     assert notices(model, [*OTHERS, *ENGLISH] * 10 + [foreign] * 2) == []
 
 

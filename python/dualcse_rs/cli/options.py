@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .console import note, progress_bar
+from .console import err, note, progress_bar
 
 if TYPE_CHECKING:
     from .. import Collection
@@ -25,7 +25,9 @@ Source = Annotated[
 Model = Annotated[
     str | None,
     typer.Option(
-        "--model", metavar="MODEL", help="A model's folder or Hugging Face name. [default: bundled]"
+        "--model",
+        metavar="MODEL",
+        help='"multilingual", or a model\'s folder or Hugging Face name. [default: bundled]',
     ),
 ]
 Where = Annotated[
@@ -150,5 +152,7 @@ def encoding_bar(
         flags = " and ".join(f"--{name}" for name, value in narrowed.items() if value)
         note(f"No text matches {flags}." if flags else "The index is empty.")
     shown = None if collection.is_index else total
+    if shown and err.is_terminal:
+        _ = collection.model  # A download has a bar of its own, which must end first.
     with progress_bar(description, shown, beside_output=prints) as collection.progress:
         yield

@@ -98,14 +98,20 @@ def write_spec(folder: Path, spec: Spec) -> None:
 
 def fingerprint_of(folder: Path, spec: Spec) -> str:
     """Hash what decides the vectors. Stored embeddings hold the result, so it must never change."""
-    digest = hashlib.sha256(f"{spec.encoder} {spec.pooling} {spec.max_tokens}".encode())
-    for name in (TOKENIZER_FILE, WEIGHTS_FILE):
-        with (folder / name).open("rb") as file:
+    settings = f"{spec.encoder} {spec.pooling} {spec.max_tokens}".encode()
+    return hash_files([folder / TOKENIZER_FILE, folder / WEIGHTS_FILE], settings)[:16]
+
+
+def hash_files(paths: Sequence[Path], start: bytes = b"") -> str:
+    """Return the SHA-256 of some bytes and then of some files."""
+    digest = hashlib.sha256(start)
+    for path in paths:
+        with path.open("rb") as file:
             # One call and no copy, so that a thread doing this seldom waits for the GIL.
             if os.fstat(file.fileno()).st_size:
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                     digest.update(content)
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()
 
 
 def check_graph(path: Path) -> None:

@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from .._extras import require
+from . import multilingual
 from .families import Backbone, backbone_of
 from .folder import (
     GRAPH_FILE,
@@ -37,13 +38,17 @@ _HUB_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model", "model*.safetensor
 def load(source: str | PathLike[str] | None = None) -> Model:
     """Load the bundled model, a model folder, or a model on the Hugging Face Hub.
 
-    The bundled model is also named "bundled". BERT, RoBERTa, XLM-R, DistilBERT, MPNet and any ONNX
-    export run in the base install; other families need the `train` extra. A single-vector model
-    loads with both views equal.
+    The bundled model reads English, and is also named "bundled". "multilingual" reads some fifty
+    languages, and downloads 480 MB on first use.
+
+    BERT, RoBERTa, XLM-R, DistilBERT, MPNet and any ONNX export run in the base install; other
+    families need the `train` extra. A single-vector model loads with both views equal.
     """
     if not isinstance(source, str | PathLike | None):
         raise TypeError(f"source must be a folder or a model's name, not {type(source).__name__}.")
     name = BUNDLED if source is None else fspath(source)
+    if multilingual.is_named(source):
+        return multilingual.open_merged(lambda merged: _open(name, merged))
     folder = locate(BUNDLED if source is None else source)
     if (folder / SPEC_FILE).exists():
         return _open(name, folder)
@@ -74,6 +79,8 @@ def locate(source: str | PathLike[str]) -> Path:
     """Return the folder that holds a model, downloading it if `source` is a Hub name."""
     if source == BUNDLED:
         return _BUNDLED_FOLDER
+    if multilingual.is_named(source):
+        return multilingual.merged_folder()
     path = Path(source).expanduser()
     if path.is_dir():
         if not (path / SPEC_FILE).exists() and not (path / "config.json").exists():

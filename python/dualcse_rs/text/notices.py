@@ -57,8 +57,8 @@ class Notices:
         if share >= _GOOD_SHARE:
             warnings.warn(
                 f"About {round(share, 1):.0%} of the texts are not English, and this model reads "
-                "only English, so their scores mean little. Translate them, or give `model=` one "
-                "that knows their language.",
+                "only English, so their scores mean little. Give "
+                '`model="multilingual"`, which reads some fifty languages.',
                 stacklevel=2,
             )
 
