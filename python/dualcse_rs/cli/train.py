@@ -117,6 +117,31 @@ def _single_vector(
         _print_report(report, output)
 
 
+@app.command()
+def multilingual(
+    context: typer.Context,
+    data: Annotated[Path, typer.Option(help="The folder that the recipe calls {data}.")],
+    output: Output,
+    recipe: Annotated[Path, typer.Option(help="A TOML file, such as recipes/multilingual.toml.")],
+    teacher: Annotated[
+        str | None, typer.Option(help="The dual model to learn from [default: bundled].")
+    ] = None,
+    epochs: Epochs = None,
+    max_steps: MaxSteps = None,
+    seed: Seed = None,
+) -> None:
+    """Carry an English model's two views over to a backbone of many languages."""
+    require_training()
+    from ..training.multilingual import MultilingualRecipe, train_multilingual
+    from ..training.recipe import Paths, read_recipe
+
+    settings = read_recipe(MultilingualRecipe, recipe, _setting_flags(context))
+    with watching() as watcher:
+        report = train_multilingual(settings, Paths(data, recipe.parent), output, watcher)
+    if report:
+        _print_report(report, output)
+
+
 def _setting_flags(context: typer.Context) -> dict[str, object]:
     """Every flag but the paths is named as the recipe setting that it overrides."""
     paths = ("data", "output", "recipe", "validation", "scores")
