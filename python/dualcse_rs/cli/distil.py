@@ -37,7 +37,15 @@ def distil(
             "of 370 MB.",
         ),
     ] = None,
-    model: options.Model = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="The model to be taught. Repeat it to let others, such as its backbone, help to "
+            "find the pairs. [default: bundled]",
+        ),
+    ] = None,
     text_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column of texts, if that is unclear.")
     ] = None,
@@ -61,9 +69,9 @@ def distil(
     asked = len(work.statements)
     total = min(pairs or _PAIRS_PER_STATEMENT * asked, len(work.texts) * asked)
     if (left := total - len(work.scored)) > 0:
-        encoder, judge = load(model), load_judge(teacher)
-        with logged_progress("Encoding", len(work.texts)) as advance:
-            student = Student(encoder, work.texts, work.statements, advance)
+        encoders, judge = [load(name) for name in model or ["bundled"]], load_judge(teacher)
+        with logged_progress("Encoding", len(work.texts) * len(encoders)) as advance:
+            student = Student(encoders, work.texts, work.statements, advance)
         with logged_progress("Scoring", left) as advance:
             work.extend(total, student, judge, advance)
     note(

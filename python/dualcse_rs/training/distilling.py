@@ -3,14 +3,16 @@
 import math
 import random
 import time
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from ..analysis.collection import as_statements
 from ..analysis.tables import check_destination
+from ..arrays.embeddings import DualEmbeddings
 from ..arrays.search import topk
 from ..evaluation.encoding import Floats, paired_cosines
 from ..files.document_file import ReadOptions
@@ -23,9 +25,14 @@ from .scores import Scores, chance_of, texts_by_hash
 # The position of a text, and of a statement.
 Pair = tuple[int, int]
 
-_PAIRS_PER_CALL = 32
+_PAIRS_PER_CALL = 64
 _SECONDS_PER_SAVE = 10
-_STATEMENTS_PER_TEXT = 2
+_SHARE_FOR_MISTAKES = 0.2
+# In each round, a statement asks about this many of its own texts, and one text asks about it.
+_TEXTS_PER_STATEMENT = 4
+# A yes sends a statement further down its ranking, and a no back up: it settles at one yes in three.
+_DEEPER, _SHALLOWER = 1.5, 0.82
+_DEEPEST = 2048
 _PAIRS_PER_MISTAKE = 4
 # Some of a mistake's neighbours are scored already.
 _NEIGHBOURS = 32
@@ -33,32 +40,50 @@ _ROWS_PER_BLOCK = 4096
 
 
 class Student:
-    """The model to be taught, with its vectors of the texts and the statements."""
+    """The model to be taught, with its vectors of the texts and the statements.
+
+    Further models add their cosines to the first one's, and so bring up texts that it misses.
+    """
 
     def __init__(
         self,
-        model: Model,
+        models: Sequence[Model],
         texts: Sequence[str],
         statements: Sequence[str],
         progress: Callable[[int], object],
     ) -> None:
-        self._texts = model.encode(texts, progress=progress)
-        self._statements = encode_whole(model, statements).explicit
-        self._threshold = Loss().threshold if model.threshold is None else model.threshold
+        views = [model.encode(texts, progress=progress) for model in models]
+        self._texts = DualEmbeddings(
+            np.hstack([own.explicit for own in views]), np.hstack([own.implicit for own in views])
+        )
+        self._statements = np.hstack([encode_whole(model, statements).explicit for model in models])
+        self._dim = models[0].dim
+        self._threshold = Loss().threshold if models[0].threshold is None else models[0].threshold
 
-    def nearest(self, count: int) -> Iterator[Pair]:
-        """Alternate statements' nearest texts with texts' nearest statements, to `count` at least.
+    def rounds(self, answers: Mapping[Pair, float], total: int) -> Iterator[list[Pair]]:
+        """Yield rounds of pairs, each of which must be in `answers` before the next is drawn.
 
-        The first teach what is not meant, and the second find what a statement misses.
+        Each statement looks for the place in its ranking where the teacher turns from yes to no.
+        Random texts bring their nearest statement, which finds what a statement misses.
         """
-        depth = math.ceil(count / len(self._statements))
-        ranked = topk(self._statements, self._texts, depth).indices
-        order = random.Random(0).sample(range(len(ranked)), len(ranked))
-        by_statement = ((int(ranked[s, rank]), s) for rank in range(ranked.shape[1]) for s in order)
-        texts = random.Random(0).sample(range(len(self._texts)), min(len(self._texts), count))
-        found = topk(self._texts.implicit[texts], self._statements, _STATEMENTS_PER_TEXT).indices
-        by_text = ((text, s) for text, row in zip(texts, found.tolist(), strict=True) for s in row)
-        return filter(None, chain.from_iterable(zip_longest(by_statement, by_text)))
+        count = len(self._statements)
+        depth = max(_DEEPEST, math.ceil(total / count))
+        unasked = [array("i", row) for row in topk(self._statements, self._texts, depth).indices]
+        rng = random.Random(0)
+        visitors = iter(rng.sample(range(len(self._texts)), len(self._texts)))
+        order, places = rng.sample(range(count), count), [float(_TEXTS_PER_STATEMENT)] * count
+        while unasked[0]:
+            own = [
+                (unasked[s].pop(int(rng.random() * min(places[s], len(unasked[s])))), s)
+                for _ in range(min(_TEXTS_PER_STATEMENT, len(unasked[0])))
+                for s in order
+            ]
+            texts = list(islice(visitors, count))
+            found = topk(self._texts.implicit[texts], self._statements, 1).indices if texts else []
+            yield [*own, *((text, int(s)) for text, (s,) in zip(texts, found, strict=True))]
+            for text, s in own:
+                step = _DEEPER if chance_of(answers[text, s]) >= 0.5 else _SHALLOWER
+                places[s] = min(max(places[s] * step, 1), depth)
 
     def near_mistakes(self, scored: Mapping[Pair, float]) -> Iterator[Pair]:
         """Pair each mistake's statement, the worst first, with the texts most like its text."""
@@ -80,7 +105,8 @@ class Student:
     def _chances(self, pairs: Sequence[Pair]) -> Floats:
         texts, statements = np.transpose(pairs)
         views, asked = self._texts[texts], self._statements[statements]
-        cosines = np.maximum(*(paired_cosines(v, asked) for v in (views.explicit, views.implicit)))
+        own = [view[:, : self._dim] for view in (views.explicit, views.implicit)]
+        cosines = np.maximum(*(paired_cosines(view, asked[:, : self._dim]) for view in own))
         chances: Floats = 1 / (1 + np.exp((self._threshold - cosines) / Loss().temperature))
         return chances
 
@@ -120,14 +146,22 @@ class Distillation:
     def extend(
         self, total: int, student: Student, teacher: Judge, progress: Callable[[int], object]
     ) -> None:
-        """Score pairs up to `total`: half near ones, and half like the student's mistakes."""
-        half = math.ceil(total / 2)
+        """Score pairs up to `total`: most at the edge of a statement, the rest like mistakes."""
+        # A resumed run draws the same pairs again, and finds them scored.
+        answers: dict[Pair, float] = {}
+        rounds = student.rounds(answers, total)
+
+        def score_rounds(until: float) -> None:
+            while len(answers) < until and len(self.scored) < total and (pairs := next(rounds, [])):
+                self._score(pairs, total, teacher, progress)
+                answers.update((pair, self.scored[pair]) for pair in pairs if pair in self.scored)
+
         self._scores.write(self._path)
         try:
-            self._score(student.nearest(half), half, teacher, progress)
-            first = dict(islice(self.scored.items(), half))
-            second = chain(student.near_mistakes(first), student.nearest(total))
-            self._score(second, total, teacher, progress)
+            score_rounds(total * (1 - _SHARE_FOR_MISTAKES))
+            if len(self.scored) < total:
+                self._score(student.near_mistakes(answers), total, teacher, progress)
+            score_rounds(total)
         finally:
             self._scores.write(self._path)
 
