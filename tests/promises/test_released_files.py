@@ -21,8 +21,8 @@ def least_cosine(ours, path):
     return min((getattr(ours, view) * theirs[view]).sum(1).min() for view in theirs)
 
 
-def test_the_bundled_model_keeps_its_fingerprint_and_its_vectors():
-    model, saved = dc.load(), dc.DualEmbeddings.load(RELEASED / "bundled.safetensors")
+def test_the_first_bundled_model_keeps_its_fingerprint_and_its_vectors():
+    model, saved = dc.load("bundled-1"), dc.DualEmbeddings.load(RELEASED / "bundled.safetensors")
     assert model.fingerprint == saved.fingerprint == MODELS["bundled"]
     vectors = model.encode(MODELS["texts"])
     assert least_cosine(vectors, RELEASED / "bundled.safetensors") >= 0.99

@@ -15,12 +15,14 @@ from watchers import Killed
 import dualcse_rs as dc
 from dualcse_rs.files.document_file import ReadOptions
 from dualcse_rs.model import judge
+from dualcse_rs.model.network import Network
 from dualcse_rs.training import distilling
 from dualcse_rs.training.batches import plan_steps
-from dualcse_rs.training.losses import soft_loss
-from dualcse_rs.training.recipe import Loss, Source
+from dualcse_rs.training.losses import guided_loss, soft_loss
+from dualcse_rs.training.recipe import Loss, Recipe, Source
 from dualcse_rs.training.scores import Scores, texts_by_hash
 from dualcse_rs.training.sources import Example, Split
+from dualcse_rs.training.start import Guides, move_towards, starting_network
 
 MODEL = Path(__file__).parents[1] / "index" / "stored-v1" / "model"
 TEXTS = [f"{a} the {b} {hint}" for a in OPENINGS for b in THINGS for hint, *_ in HINTS]
@@ -79,29 +81,48 @@ def test_the_file_holds_a_real_classifiers_answers_and_no_text(distil, backbones
     assert b"soup" not in content
 
 
-def test_near_pairs_come_first_and_then_those_like_the_mistakes(distil, teacher):
-    distil("--pairs=80")
-    assert len(teacher.asked) == len(set(teacher.asked)) == 80
-    model, statements = dc.load(MODEL), list(HINT_OF)
-    texts, asked = model.encode(TEXTS), model.encode(statements).explicit
-    meant = texts.implicit @ asked.T
-    cosines = np.maximum(texts.explicit @ asked.T, meant)
-    pairs = [(TEXTS.index(text), statements.index(s)) for text, s in teacher.asked]
-    rank_of_text, rank_of_statement = (
-        (-cosines).argsort(0).argsort(0),
-        (-meant).argsort(1).argsort(1),
-    )
-    assert all(rank_of_text[pair] < 10 or rank_of_statement[pair] < 2 for pair in pairs[:40])
-    assert {(text, s) for s, text in enumerate(cosines.argmax(0))} <= set(pairs[:40])
+def cosines_of(*models):
+    """Return the (texts, statements) cosines of each view, summed over the models."""
+    pairs = [(model.encode(TEXTS), model.encode(list(HINT_OF)).explicit) for model in models]
+    return [sum(getattr(t, view) @ s.T for t, s in pairs) for view in ("explicit", "implicit")]
 
-    wrong = [
-        (text, s)
-        for text, s in pairs[:40]
-        if (cosines[text, s] > model.threshold) != (HINT_OF[statements[s]] in TEXTS[text])
-    ]
-    assert 2 <= len(wrong) < 40
-    closeness = (-texts.implicit @ texts.implicit.T).argsort(1).argsort(1)
-    for text, s in pairs[40 : 40 + 4 * len(wrong)]:
+
+def positions(asked):
+    return [(TEXTS.index(text), list(HINT_OF).index(statement)) for text, statement in asked]
+
+
+@pytest.mark.parametrize("is_helped", [False, True])
+def test_near_pairs_come_first(distil, teacher, backbones, is_helped):
+    others = [backbones["bert"]] if is_helped else []
+    distil("--pairs=20", *(f"--model={other}" for other in others))
+    said, meant = cosines_of(dc.load(MODEL), *map(dc.load, others))
+    rank_of_text = (-np.maximum(said, meant)).argsort(0).argsort(0)
+    pairs = positions(teacher.asked)
+    assert len(set(pairs)) == 20
+    assert all(rank_of_text[pair] < 7 for pair in pairs[:16])
+    assert all(meant[text].argmax() == s for text, s in pairs[16:19])
+
+
+def test_a_statement_looks_further_while_the_teacher_says_yes():
+    model, answers = dc.load(MODEL), {}
+    rounds = distilling.Student([model], TEXTS, list(HINT_OF), lambda _: None).rounds(answers, 100)
+    for _, pairs in zip(range(4), rounds, strict=False):
+        answers |= {(text, s): 7.0 if s == 0 else -7.0 for text, s in pairs}
+    ranks = (-np.maximum(*cosines_of(model))).argsort(0).argsort(0)
+    liked, disliked = ([ranks[pair] for pair in pairs[:16] if pair[1] == s] for s in (0, 1))
+    assert max(disliked) < 20 < np.mean(liked)
+
+
+def test_the_last_pairs_are_like_the_mistakes(distil, teacher):
+    distil("--pairs=100")
+    model, pairs = dc.load(MODEL), positions(teacher.asked)
+    is_accepted = np.maximum(*cosines_of(model)) > model.threshold
+    hints = list(HINT_OF.values())
+    wrong = [(t, s) for t, s in pairs[:-4] if is_accepted[t, s] != (hints[s] in TEXTS[t])]
+    assert 2 <= len(wrong) < 90
+    meanings = model.encode(TEXTS).implicit
+    closeness = (-meanings @ meanings.T).argsort(1).argsort(1)
+    for text, s in pairs[-4:]:
         assert any(closeness[other, text] < 32 for other, its in wrong if its == s)
 
 
@@ -180,3 +201,53 @@ def test_texts_that_share_a_statement_share_a_batch():
     steps = plan_steps([split], 1, 32, 0)
     assert {len({row.statements()[0] for row in step.rows}) for step in steps} == {4}
     assert {row for step in steps for row in step.rows} == set(rows)
+
+
+def test_the_guided_loss_agrees_with_a_plain_loop():
+    says, means, guide, chances = torch.rand(4, 6, 3, generator=torch.Generator().manual_seed(1))
+    chances[chances < 0.6] = torch.nan
+    counts = ~(chances.isnan() & (torch.maximum(says, means) > 0.8))
+    assert not counts.all()
+    wanted = guide + 0.4 * chances.nan_to_num()
+
+    def mean_divergence(rows):
+        total = 0
+        for theirs, ours, kept in rows:
+            p, q = ((row[kept] / 0.07).softmax(0) for row in (theirs, ours))
+            total += (p * (p / q).log()).sum().item()
+        return total / len(rows)
+
+    both = [(wanted, means, counts), (wanted.T, means.T, counts.T)]
+    expected = np.mean([mean_divergence(list(zip(*side, strict=True))) for side in both])
+    found = guided_loss(says, means, guide, chances, Loss(threshold=0.8))
+    assert found.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_model_learns_its_guides_cosines(distil, teacher, dualcse, backbones):
+    distil("--pairs=400")
+    Path("recipe.toml").write_text(
+        f"model = {str(backbones['bert'])!r}\nguides = [{str(MODEL)!r}]\n"
+        "max_steps = 60\nepochs = 20\nlearning_rate = 5e-3\nkeep = 'last'\n"
+        "[loss]\npaper = 0\nsoft = 0\nguided = 1\n"
+    )
+    flags = ["--recipe=recipe.toml", "--scores=out.scores", "--data=texts.csv", "--output=tuned"]
+    dualcse("train", "dualcse", *flags)
+    guide, before, after = (cosines_of(dc.load(m))[1] for m in (MODEL, backbones["bert"], "tuned"))
+    was, now = (np.corrcoef(guide.ravel(), ours.ravel())[0, 1] for ours in (before, after))
+    assert now > max(was + 0.2, 0.6)
+
+
+def test_a_start_is_mixed_with_a_guide_of_its_own_shape(backbones, tmp_path):
+    network = starting_network(Recipe(model=str(MODEL)), None)
+    guide = Network.open(MODEL)
+    name, weight = next(guide.encoder.backbone.named_parameters())
+    expected = weight.detach() + 0.25
+    with torch.no_grad():
+        weight += 1
+    guide.save(tmp_path)
+    move_towards(network, str(tmp_path), 0.25)
+    torch.testing.assert_close(network.encoder.backbone.get_parameter(name), expected)
+    with pytest.raises(ValueError, match="own shape"):
+        move_towards(network, str(backbones["distilbert"]), 0.25)
+    with pytest.raises(ValueError, match="384 dimensions"):
+        Guides(["bundled"], network)

@@ -14,6 +14,7 @@ from dualcse_rs.datasets.inli import read_inli
 from dualcse_rs.training.batches import make_batch, plan_steps
 from dualcse_rs.training.names import Names
 from dualcse_rs.training.recipe import Paths, Recipe, Source, Topics, read_recipe
+from dualcse_rs.training.scores import Scores
 from dualcse_rs.training.sources import Example, Split, excluded_keys, read_split, text_key
 from dualcse_rs.training.topics import TopicBank, Truth
 from dualcse_rs.training.validation import validate
@@ -38,6 +39,7 @@ def test_the_committed_rows_load_and_their_tags_have_statements():
     recipe = read_recipe(Recipe, RECIPES / "bundled.toml", {})
     bank = TopicBank(recipe.topics, RECIPES / recipe.topics.statements, frozenset())
     files = [file for source in recipe.sources for file in source.files if "{data}" not in file]
+    assert len(Scores.read(RECIPES / "data" / "pool.scores").log_odds) > 100_000
     rows = [row for file in files for row in read_inli(RECIPES / file)]
     bank.check(tag for row in rows for tag in row.topics)
     assert rows

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays.checks import as_count, check_choice
-from ..arrays.embeddings import DualEmbeddings
+from ..arrays.embeddings import FORMER_MODELS, DualEmbeddings, former_model_hint
 from ..arrays.search import QueryView, View
 from ..files.document import Document, check_text
 from ..files.document_file import DocumentFile, ReadOptions, open_documents
 from ..files.labels import FilePath, read_labels
 from ..model import Model, load
+from ..model.loading import BUNDLED
 from ..retrieval.filters import Contains, Where, parse_filter
 from ..retrieval.ranking import Rank, Request, Result
 from ..retrieval.selection import Selection
@@ -339,10 +340,13 @@ def as_model(model: ModelLike) -> Model:
 
 def check_model(name: str, fingerprint: str, model: ModelLike) -> None:
     """Refuse a named model that is not an index's own."""
+    if model == BUNDLED and fingerprint in FORMER_MODELS:
+        return  # That was its model's name when the index was built.
     if model is not None and (named := as_model(model)).fingerprint != fingerprint:
         raise ValueError(
             f"{name} was built with another model than {named.name}. Leave out `model=`, or "
             "embed its texts again, by giving it as the source of a new index."
+            f"{former_model_hint(fingerprint)}"
         )
 
 

@@ -12,6 +12,9 @@ from .checks import Floats, as_vectors
 _FORMAT = "dualcse-embeddings"
 _VERSION = 1
 
+# By fingerprint, the names of the models that were once the default. They stay in the package.
+FORMER_MODELS = {"6f2cdc2f0f1d88db": "bundled-1"}
+
 
 class DualEmbeddings:
     """Explicit and implicit vectors: two float32 arrays of one shape, `(n, d)`.
@@ -112,11 +115,20 @@ class DualEmbeddings:
             raise ValueError(f"Could not read embeddings from {path}: {error}") from error
 
 
+def former_model_hint(*fingerprints: str) -> str:
+    """Return a sentence that names any of these models that used to be the bundled one."""
+    return "".join(
+        f' {fingerprint} is the former bundled model, which now loads as "{name}".'
+        for fingerprint, name in FORMER_MODELS.items()
+        if fingerprint in fingerprints
+    )
+
+
 def check_same_model(first: object, second: object, names: str) -> None:
     """Refuse two sets of vectors whose fingerprints are known and differ."""
     one, other = getattr(first, "fingerprint", None), getattr(second, "fingerprint", None)
     if one is not None and other is not None and one != other:
         raise ValueError(
             f"{names} come from different models (fingerprints {one!r} and {other!r}). "
-            "Encode both with one model."
+            f"Encode both with one model.{former_model_hint(one, other)}"
         )

@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from .._extras import require
+from ..arrays.embeddings import FORMER_MODELS
 from . import multilingual
 from .families import Backbone, backbone_of
 from .folder import (
@@ -30,7 +31,6 @@ from .tokens import TextTokenizer
 from .transformer import CoreRunner
 
 BUNDLED = "bundled"
-_BUNDLED_FOLDER = Path(__file__).parent / BUNDLED
 # Settings, vocabularies and safetensors only: pickled weights are never fetched.
 _HUB_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model", "model*.safetensors"]
 
@@ -38,8 +38,8 @@ _HUB_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model", "model*.safetensor
 def load(source: str | PathLike[str] | None = None) -> Model:
     """Load the bundled model, a model folder, or a model on the Hugging Face Hub.
 
-    The bundled model reads English, and is also named "bundled". "multilingual" reads some fifty
-    languages, and downloads 480 MB on first use.
+    The bundled model reads English, and is also named "bundled". "bundled-1" is the one of
+    version 0.1. "multilingual" reads some fifty languages, and downloads 480 MB on first use.
 
     BERT, RoBERTa, XLM-R, DistilBERT, MPNet and any ONNX export run in the base install; other
     families need the `train` extra. A single-vector model loads with both views equal.
@@ -77,8 +77,8 @@ def require_torch() -> None:
 
 def locate(source: str | PathLike[str]) -> Path:
     """Return the folder that holds a model, downloading it if `source` is a Hub name."""
-    if source == BUNDLED:
-        return _BUNDLED_FOLDER
+    if source in (BUNDLED, *FORMER_MODELS.values()):
+        return Path(__file__).parent / source
     if multilingual.is_named(source):
         return multilingual.merged_folder()
     path = Path(source).expanduser()

@@ -30,7 +30,7 @@ _SECONDS_PER_SAVE = 10
 _SHARE_FOR_MISTAKES = 0.2
 # In each round, a statement asks about this many of its own texts, and one text asks about it.
 _TEXTS_PER_STATEMENT = 4
-# A yes sends a statement further down its ranking, and a no back up: it settles at one yes in three.
+# A yes sends a statement down its ranking, and a no back up: it settles at one yes in three.
 _DEEPER, _SHALLOWER = 1.5, 0.82
 _DEEPEST = 2048
 _PAIRS_PER_MISTAKE = 4

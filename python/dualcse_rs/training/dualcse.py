@@ -1,6 +1,5 @@
 """DualCSE training, from a recipe to a saved model."""
 
-import copy
 import csv
 import dataclasses
 import random
@@ -21,7 +20,7 @@ from .processes import encode_across_processes, join_processes
 from .recipe import Paths, Recipe, read_recipe
 from .run import Report, Run, is_finished
 from .sources import Split, excluded_keys, read_split
-from .start import starting_network
+from .start import Guides, move_towards, starting_network
 from .topics import TopicBank
 from .trainer import Objective, Watcher, in_precision, measure
 from .validation import Measures, similarity, tune_threshold, validate
@@ -42,12 +41,14 @@ class DualObjective(Objective):
         self._names = {s.source.name: Names(s.train) for s in self.splits if s.source.shuffle_names}
         self._plan = plan_steps(self.splits, recipe.epochs, recipe.batch_size, recipe.seed)
         network = starting_network(recipe, recipe.encoder).to_best_device()
+        if recipe.guides and recipe.guide_share:
+            move_towards(network, recipe.guides[0], recipe.guide_share)
         super().__init__(network, len(self._plan), recipe)
-        # A Network is no Module, so the frozen copy stays out of checkpoints and the optimiser.
-        self._start = None
-        if any(recipe.loss_of(source).hold for source in recipe.sources):
-            frozen = copy.deepcopy(network.encoder).eval().requires_grad_(False)
-            self._start = Network(network.spec, network.tokenizer, frozen)
+        # Guides are no Module, so they stay out of checkpoints and the optimiser.
+        losses = map(recipe.loss_of, recipe.sources)
+        self._guides = None
+        if any(loss.hold or loss.guided for loss in losses):
+            self._guides = Guides(recipe.guides or [], network)
 
     def loss(self, step: int) -> Tensor:
         split, rows = self._plan[step]
@@ -62,9 +63,8 @@ class DualObjective(Objective):
         token_ids = self.token_ids(batch.texts)
         views = encode_across_processes(self.network.forward, token_ids)
         start = None
-        if self._start and weights.hold:
-            premises = [token_ids[at] for at in batch.premises]
-            start = encode_across_processes(self._start.forward, premises)
+        if self._guides and (weights.hold or weights.guided):
+            start = self._guides.views(batch, token_ids, whole=bool(weights.guided))
         with self.in_float32():
             return total_loss(views, batch.to(views.device), weights, start)
 

@@ -11,6 +11,10 @@ from .batches import Batch
 from .recipe import Loss
 from .topics import Truth
 
+# What a teacher's yes adds to a guide's cosine, and the temperature of their sum.
+_WORTH_OF_YES = 0.4
+_GUIDE_TEMPERATURE = 0.07
+
 
 def info_nce(anchors: Tensor, candidates: Tensor, mask: Tensor, temperature: float) -> Tensor:
     """Return each anchor's loss for picking the candidate of its own row, among those masked in."""
@@ -88,6 +92,24 @@ def soft_loss(says: Tensor, means: Tensor, chances: Tensor, loss: Loss) -> Tenso
     return _mean(calibration) + order
 
 
+def guided_loss(says: Tensor, means: Tensor, guide: Tensor, chances: Tensor, loss: Loss) -> Tensor:
+    """Order the whole batch, both ways, as a guide's cosines do once a teacher's chances are added.
+
+    A pair that nobody scored counts as a no, unless the model itself accepts it.
+    """
+    wanted = (guide + _WORTH_OF_YES * chances.nan_to_num()) / _GUIDE_TEMPERATURE
+    in_doubt = chances.isnan() & (torch.maximum(says, means) > loss.threshold)
+    wanted, ours = (
+        logits.masked_fill(in_doubt, -1e4) for logits in (wanted, means / _GUIDE_TEMPERATURE)
+    )
+    by_premise, by_statement = (
+        functional.kl_div(ours.log_softmax(axis), wanted.softmax(axis), reduction="sum")
+        / wanted.shape[1 - axis]
+        for axis in (1, 0)
+    )
+    return (by_premise + by_statement) / 2
+
+
 def implicitness_loss(r: Tensor, u: Tensor, batch: Batch, temperature: float) -> Tensor:
     """A text that implies something is more implicit than any plain one, whose views agree."""
     implicitness = 1 - (r * u).sum(1)
@@ -104,7 +126,7 @@ def hold_loss(r: Tensor, u: Tensor, batch: Batch, start: Tensor) -> Tensor:
 
 
 def total_loss(views: Tensor, batch: Batch, loss: Loss, start: Tensor | None) -> Tensor:
-    """Return the weighted sum. `start` is the starting model's views of the premises."""
+    """Return the weighted sum. `start` is each guide's views of the batch's texts."""
     r, u = views
     statements = r[: batch.said.shape[1]]
     says, means = views[:, batch.premises] @ statements.T
@@ -121,8 +143,11 @@ def total_loss(views: Tensor, batch: Batch, loss: Loss, start: Tensor | None) ->
         total = total + loss.soft * soft_loss(says, means, batch.chances, loss)
     if loss.implicitness:
         total = total + loss.implicitness * implicitness_loss(r, u, batch, loss.temperature)
-    if start is not None:
-        total = total + loss.hold * hold_loss(r, u, batch, start)
+    if start is not None and loss.hold:
+        total = total + loss.hold * hold_loss(r, u, batch, start[0][:, batch.premises])
+    if start is not None and loss.guided:
+        guide = (start[:, 1, batch.premises] @ start[:, 0, : len(statements)].mT).mean(0)
+        total = total + loss.guided * guided_loss(says, means, guide, batch.chances, loss)
     return total
 
 

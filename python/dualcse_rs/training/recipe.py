@@ -58,6 +58,7 @@ class Loss(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     implicitness: Weight = 0
     hold: Weight = 0
     soft: Weight | UnsetType = UNSET
+    guided: Weight | UnsetType = UNSET
 
 
 # Keeps what the starting model knows, and copes with rows that lack hypotheses.
@@ -101,11 +102,15 @@ class Recipe(Settings, frozen=True, kw_only=True):
     exclude: list[str] = []
     export_int8: bool = False
     continues: str | UnsetType = UNSET
+    guides: list[str] | UnsetType = UNSET
+    guide_share: Share | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if len({source.name for source in self.sources}) < len(self.sources):
             raise ValueError("each source needs a name of its own")
+        if self.guide_share and not self.guides:
+            raise ValueError("guide_share needs guides")
         for source in self.sources:
             self.loss_of(source)
 
@@ -144,6 +149,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
             or loss.implicitness
             or loss.hold
             or loss.soft
+            or loss.guided
         ):
             raise ValueError(f"every loss of the source {source.name!r} has weight 0")
         return loss

@@ -1,14 +1,20 @@
-"""The network that a run starts from."""
+"""The network that a run starts from, and the guides that it stays near."""
 
+import copy
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from msgspec.structs import replace
-from torch import nn
+from torch import Tensor, nn
 
 from ..model.encoders import ENCODERS
 from ..model.folder import EncoderKind
-from ..model.loading import locate
+from ..model.loading import load, locate
 from ..model.network import Network
 from ..model.pretrained import open_network, position_limit
+from .batches import Batch
+from .processes import encode_across_processes
 from .recipe import Settings
 
 
@@ -51,3 +57,47 @@ def starting_network(settings: Settings, kind: EncoderKind | None) -> Network:
         if name.endswith("word_embeddings") and settings.freeze_word_embeddings:
             module.requires_grad_(False)
     return Network(spec, tokenizer, encoder)
+
+
+def move_towards(network: Network, model: str, share: float) -> None:
+    """Mix the transformer's weights with those of the model that it was tuned from."""
+    ours = network.encoder.backbone.state_dict()
+    theirs = open_network(locate(model)).encoder.backbone.state_dict()
+    if {k: v.shape for k, v in ours.items()} != {k: v.shape for k, v in theirs.items()}:
+        raise ValueError(
+            f"guide_share needs a first guide of the model's own shape, and {model} has another. "
+            "Name the backbone that the model was tuned from, or remove guide_share."
+        )
+    for name, weight in ours.items():
+        weight.lerp_(theirs[name].to(weight), share)
+
+
+class Guides:
+    """Frozen models: those named, or else a copy of `network` as it is now."""
+
+    def __init__(self, names: Sequence[str], network: Network) -> None:
+        self._dim, self._device = network.spec.dim, network.device
+        self._models = [load(name) for name in names]
+        for model in self._models:
+            if model.dim != self._dim:
+                raise ValueError(
+                    f"The guide {model.name} has {model.dim} dimensions, and the model "
+                    f"{self._dim}. Name a guide of the same size, such as the model's backbone."
+                )
+        if not names:
+            frozen = copy.deepcopy(network.encoder).eval().requires_grad_(False)
+            self._copy = Network(network.spec, network.tokenizer, frozen)
+
+    def views(self, batch: Batch, token_ids: Sequence[list[int]], *, whole: bool) -> Tensor:
+        """Return (guides, 2, texts, dim): if not `whole`, the first guide's of the premises."""
+        rows = list(range(len(token_ids))) if whole else batch.premises.tolist()
+        if self._models:
+            texts = [batch.texts[at] for at in rows]
+            encoded = [model.encode(texts) for model in self._models[: None if whole else 1]]
+            found = torch.tensor(np.array([(own.explicit, own.implicit) for own in encoded]))
+        else:
+            ids = [token_ids[at] for at in rows]
+            found = encode_across_processes(self._copy.forward, ids)[None]
+        views = torch.zeros(len(found), 2, len(token_ids), self._dim, device=self._device)
+        views[:, :, rows] = found.to(views)
+        return views
