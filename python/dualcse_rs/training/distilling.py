@@ -79,8 +79,8 @@ class Student:
                 for s in order
             ]
             texts = list(islice(visitors, count))
-            found = topk(self._texts.implicit[texts], self._statements, 1).indices if texts else []
-            yield [*own, *((text, int(s)) for text, (s,) in zip(texts, found, strict=True))]
+            nearest = topk(self._texts.implicit[texts], self._statements, 1).indices[:, 0].tolist()
+            yield [*own, *zip(texts, nearest, strict=True)]
             for text, s in own:
                 step = _DEEPER if chance_of(answers[text, s]) >= 0.5 else _SHALLOWER
                 places[s] = min(max(places[s] * step, 1), depth)
