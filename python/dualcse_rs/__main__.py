@@ -14,7 +14,8 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Imports make many objects and no garbage, and at exit there is no need to look for any.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    # PyTorch's extensions would report what is left as leaked.
+    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
     # Else NumPy's idle threads spin, on the cores that start-up and the core need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Typer's pydantic would search every installed package for plugins.
