@@ -23,6 +23,7 @@ SHIPPED = {
     "model/bundled/model.onnx",
     "model/bundled/model.safetensors",
     "model/bundled/tokenizer.json",
+    "model/bundled-1/model.safetensors",
 }
 REVIEWS = """id,text
 pool,The swimming pool was heated.

@@ -31,6 +31,22 @@ def test_the_first_bundled_model_keeps_its_fingerprint_and_its_vectors():
     ]
 
 
+def test_a_mismatch_with_saved_embeddings_names_their_model():
+    saved = dc.DualEmbeddings.load(RELEASED / "bundled.safetensors")
+    with pytest.raises(ValueError, match='loads as "bundled-1"'):
+        dc.topk(dc.load().encode("The soup was cold."), saved, 1)
+
+
+def test_an_index_of_the_first_bundled_model_still_takes_its_old_name(dualcse):
+    Path("texts.txt").write_text("The soup was cold.\n")
+    dualcse("index", "texts.txt", "old", "--model", "bundled-1")
+    dualcse("index", "texts.txt", "old", "--model", "bundled")
+    (hit,) = dualcse("search", "old", "The soup was cold.", "--model", "bundled", "--json").records
+    assert hit["score"] == pytest.approx(1, abs=1e-3)
+    with pytest.raises(ValueError, match='loads as "bundled-1"'):
+        dc.open("old", model=dc.load())
+
+
 def test_an_embeddings_file_reads_exactly():
     saved = dc.DualEmbeddings.load(RELEASED / "bundled.safetensors")
     for view, vectors in load_file(RELEASED / "bundled.safetensors").items():
