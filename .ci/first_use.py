@@ -23,6 +23,7 @@ SHIPPED = {
     "model/bundled/model.onnx",
     "model/bundled/model.safetensors",
     "model/bundled/tokenizer.json",
+    "model/multilingual.safetensors",
     "model/bundled-1/model.safetensors",
 }
 REVIEWS = """id,text

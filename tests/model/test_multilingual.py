@@ -133,3 +133,22 @@ def test_updates_of_a_later_release_are_refused(tiny, hub, tmp_path, monkeypatch
 def test_a_users_own_folder_of_that_name_comes_first(hub):
     tiny_backbone("multilingual")
     assert not dc.load("multilingual").dual
+
+
+def test_the_shipped_model_reads_other_languages(tmp_path, monkeypatch):
+    """This downloads the backbone, unless Hugging Face's cache has it."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    try:
+        model = dc.load("multilingual")
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
+    card = (Path(__file__).parents[2] / "docs/languages.md").read_text(encoding="utf-8")
+    assert f"`{model.fingerprint}`" in card
+    assert multilingual._UPDATES.stat().st_size < 8_000_000
+    slow = ["Wir haben eine Stunde auf die Suppe gewartet.", "我们等了一个小时才上菜。"]
+    others = ["Das Essen kam sofort.", "房间非常干净。", "الغرفة نظيفة جدا", "ราคาถูกมาก"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with dc.open([*others, *slow], model=model) as texts:
+            for statement in ("The service was slow", "El servicio fue lento"):
+                assert {hit.text for hit in texts.search(statement, 2)} == set(slow)

@@ -43,7 +43,7 @@ def merged_folder() -> Path:
         except OSError as error:
             raise OSError(
                 f"The multilingual model could not be written to {folder.parent} ({error}). "
-                "Set HF_ASSETS_CACHE to a folder that you can write to, with 120 MB free."
+                "Set HF_ASSETS_CACHE to a folder that you can write to, with 130 MB free."
             ) from error
     return folder
 
