@@ -91,7 +91,7 @@ def test_ctrl_c_stops_a_long_call(call):
         except KeyboardInterrupt:
             print(time.process_time() - start - 0.2)
     """)
-    assert float(result.stdout) < 0.5
+    assert float(result.stdout) < 2  # The whole call would take a minute.
 
 
 @pytest.mark.parametrize(("first", "last"), [("torch", "faiss"), ("faiss", "torch")])

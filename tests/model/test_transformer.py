@@ -3,6 +3,7 @@
 import _thread
 import json
 import shutil
+import signal
 import threading
 import time
 
@@ -118,7 +119,10 @@ def test_neither_threads_nor_neighbours_nor_repeats_change_a_bit(wide):
         dc.set_num_threads(threads)
 
 
-def test_another_thread_runs_meanwhile_and_can_interrupt():
+def test_another_thread_runs_meanwhile_and_can_interrupt(request):
+    # A run in the background starts with Ctrl-C ignored.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
     runner = dc.load()._runner
     texts = [[101, *[2000] * 200, 102]] * 3000  # About a minute of work, in one call.
     threading.Timer(0.3, _thread.interrupt_main).start()

@@ -54,7 +54,7 @@ def found(shop):
 
 def test_each_topic_has_a_theme_and_praise_is_apart_from_complaint(shop, found):
     for topic in SAID:
-        assert max(t.size for t in found if topics(t) == {topic}) >= 12
+        assert len({key for t in found if topics(t) == {topic} for key in t.ids}) > len(ENDS)
     assert not any({"late", "quick"} <= topics(theme) for theme in [*found, *shop.themes(30)])
     assert [t.size for t in found] == sorted((t.size for t in found), reverse=True)
     assert (found.total, found.covered) == (len(ROWS), len({i for t in found for i in t.ids}))

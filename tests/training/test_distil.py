@@ -175,7 +175,7 @@ def test_another_file_or_another_teachers_is_left_alone(distil, teacher):
 def test_a_model_learns_from_the_scores(distil, teacher, dualcse, backbones):
     distil("--pairs=1000")
     train = ["train", "dualcse", "--scores=out.scores", "--model", backbones["bert"]]
-    train += ["--output=tuned", "--max-steps=100", "--learning-rate=5e-3"]
+    train += ["--output=tuned", "--max-steps=200", "--epochs=20", "--learning-rate=5e-3"]
     Path("other.csv").write_text("said\nsomething else\n")
     assert "1,000 of 1,000 scores" in dualcse(*train, "--data=other.csv", status=1).err
     dualcse(*train, "--data=texts.csv")
@@ -223,17 +223,26 @@ def test_the_guided_loss_agrees_with_a_plain_loop():
     assert found.item() == pytest.approx(expected, rel=1e-4)
 
 
-def test_a_model_learns_its_guides_cosines(distil, teacher, dualcse, backbones):
-    distil("--pairs=400")
+def test_a_model_learns_its_guides_cosines(distil, teacher, dualcse):
+    start, guide = "start", MODEL
+    network = Network.open(MODEL)
+    torch.manual_seed(0)
+    network.encoder.backbone.get_input_embeddings().reset_parameters()
+    network.save(Path(start))
+    # A teacher with no opinion leaves the order to the guide.
+    teacher.log_odds = lambda pairs: [(-1.01, -0.99)[at % 2] for at in range(len(pairs))]
+    distil("--pairs=100000")
     Path("recipe.toml").write_text(
-        f"model = {str(backbones['bert'])!r}\nguides = [{str(MODEL)!r}]\n"
-        "max_steps = 60\nepochs = 20\nlearning_rate = 5e-3\nkeep = 'last'\n"
+        f"model = {start!r}\nguides = [{str(guide)!r}]\n"
+        "max_steps = 150\nepochs = 20\nlearning_rate = 5e-3\nkeep = 'last'\n"
         "[loss]\npaper = 0\nsoft = 0\nguided = 1\n"
     )
     flags = ["--recipe=recipe.toml", "--scores=out.scores", "--data=texts.csv", "--output=tuned"]
     dualcse("train", "dualcse", *flags)
-    guide, before, after = (cosines_of(dc.load(m))[1] for m in (MODEL, backbones["bert"], "tuned"))
-    was, now = (np.corrcoef(guide.ravel(), ours.ravel())[0, 1] for ours in (before, after))
+    wanted, before, after = (cosines_of(dc.load(m))[1] for m in (guide, start, "tuned"))
+    # A softmax sees no offset of a whole text or statement.
+    wanted, before, after = (c - c.mean(0) - c.mean(1)[:, None] for c in (wanted, before, after))
+    was, now = (np.corrcoef(wanted.ravel(), ours.ravel())[0, 1] for ours in (before, after))
     assert now > max(was + 0.2, 0.6)
 
 

@@ -25,6 +25,8 @@ _AXES, _RIDGE = 64, 1.5
 _CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
 # A group is no theme if this share of it lies beyond this mood, on both sides.
 _TORN, _SIDE = 0.25, 0.3
+# Otherwise it ends where more than this share of it would be of the other side.
+_STRAYS = 0.1
 # Where moods are weaker on average, as in a debate, they follow the wording and not the stance.
 _OPINIONATED = 0.7
 # The mean and the variances of this many passages are trusted by half.
@@ -122,6 +124,21 @@ def is_torn(group: Group, all_moods: Floats) -> bool:
         return False
     moods = all_moods[group.scores > group.rule.cut]
     return bool(min((moods > _SIDE).sum(), (moods < -_SIDE).sum()) > _TORN * len(moods))
+
+
+def of_one_mood(batch: Batch, group: Group, all_moods: Floats) -> Group:
+    """Raise a group's cut past the texts that only share its subject, such as late with early."""
+    if abs(all_moods).mean() < _OPINIONATED or abs(group.mood) < _SIDE:
+        return group
+    rows, best = batch.best(group.scores)
+    order = smallest(-best, int(group.members.sum()))
+    is_stray = all_moods[rows[order]] * np.sign(group.mood) < -_SIDE
+    is_fit = np.cumsum(is_stray) <= _STRAYS * np.arange(1, len(order) + 1)
+    size = int(np.flatnonzero(is_fit).max(initial=0)) + 1
+    if size >= len(order):
+        return group
+    cut = float(best[order[size - 1 : size + 1]].mean())
+    return group._replace(rule=replace(group.rule, cut=cut), members=best > cut)
 
 
 def _overlaps(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:

@@ -29,6 +29,7 @@ from .groups import (
     find_groups,
     is_torn,
     mood_of,
+    of_one_mood,
     praise_direction,
 )
 from .naming import Name, name_groups
@@ -170,7 +171,11 @@ def _named_groups(corpus: Corpus, sample: Sample, batch: Batch, limit: int) -> l
     tags = refine(corpus, np.array([n.vector for n in given]), stems([n.text for n in given]))
     named = list(map(_Named, anchored(batch, kept, tags), given, tags))
     moods = mood_of(batch.passages.vectors[-1], praise)
-    named = [one for one in named if not is_torn(one.group, moods)]
+    named = [
+        one._replace(group=of_one_mood(batch, one.group, moods))
+        for one in named
+        if not is_torn(one.group, moods)
+    ]
     names = np.array([one.name.vector for one in named])
     return [named[n] for n in choose([one.group for one in named], found, limit, names)]
 
