@@ -15,7 +15,7 @@ def main() -> None:
     # Imports make many objects and no garbage, and at exit there is no need to look for any.
     gc.set_threshold(200_000)
     # PyTorch's extensions would report what is left as leaked.
-    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())
     # Else NumPy's idle threads spin, on the cores that start-up and the core need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Typer's pydantic would search every installed package for plugins.
