@@ -47,7 +47,9 @@ def dualcse(monkeypatch, capsys, tmp_path):
 @pytest.fixture(scope="module")
 def on_ray(tmp_path_factory):
     """The adapter, on a cluster of two workers that talks only to the loopback address."""
-    home = tmp_path_factory.mktemp("home")
+    # Ray makes its token once a process and keeps it here, so every cluster needs the same home.
+    home = tmp_path_factory.getbasetemp() / "ray-home"
+    home.mkdir(exist_ok=True)
     # Without this file, Ray asks the clouds' metadata services where it runs, statistics or not.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     with pytest.MonkeyPatch.context() as patch:
