@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from langchain_core import indexing
 from langchain_core.documents import Document
@@ -87,6 +88,18 @@ def test_relevance_is_the_cosine_and_never_negative(store):
     )
     assert ids_of(retriever.invoke(TEXTS[0])) == ["a"]
     assert store._select_relevance_score_fn()(-0.3) == 0
+
+
+def test_marginal_relevance_reads_texts_as_a_search_does(store):
+    store.add_texts([f"@shop <b>{TEXTS[0]}</b> https://example.com/a"], ids=["messy"])
+    query = f"@someone {TEXTS[0]}<br />"
+    np.testing.assert_array_equal(
+        store.index.encode([query]).implicit, store.index.model.encode(TEXTS[:1]).implicit
+    )
+    relevant = ids_of(store.max_marginal_relevance_search(query, 5, lambda_mult=1))
+    assert relevant[2:] == ids_of(store.similarity_search(query, 5))[2:]
+    varied = ids_of(store.max_marginal_relevance_search(query, 4, lambda_mult=0.2))
+    assert len({"a", "messy"} & set(varied)) == 1
 
 
 def test_marginal_relevance_passes_over_a_repeat(store):

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from ..arrays.embeddings import DualEmbeddings
 from ..arrays.search import QueryView, View
-from ..files.document import Document
+from ..files.document import Document, check_text
 from ..model import Model, load
 from ..retrieval.filters import Contains, Where, parse_filter
-from ..retrieval.passages import whole_passages
+from ..retrieval.passages import encode_whole, whole_passages
 from ..retrieval.ranking import Rank, Request
 from ..storage import maintenance
 from ..storage.store import Changes, Store, as_folder, check_vacant, create_index, holds_index
@@ -223,6 +223,12 @@ class Index:
         """
         request = Request(k, view, query_view, min_score, unique, rank)
         return searching.search(self._store, query, request, parse_filter(where, contains))
+
+    def encode(self, texts: Iterable[str]) -> DualEmbeddings:
+        """Return both views of each text as a search reads it: cleaned, and not split."""
+        listed = enumerate(arguments.as_list(texts, "texts"))
+        checked = [check_text(text, f"texts[{n}]") for n, text in listed]
+        return encode_whole(self.model, checked, self._store.cleaning)
 
     def summary(self) -> Summary:
         """Describe what the index holds."""

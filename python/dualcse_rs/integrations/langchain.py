@@ -150,12 +150,9 @@ class DualCSEVectorStore(VectorStore):
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
     ) -> list[Document]:
         """Return `k` of the `fetch_k` best documents, chosen to differ from each other."""
-        encoder = DualCSEEmbeddings(
-            self.index.model, query_view=kwargs.get("query_view", "explicit")
-        )
-        return self.max_marginal_relevance_search_by_vector(
-            encoder.embed_query(query), k, fetch_k, lambda_mult, **kwargs
-        )
+        hits = self._hits(query, max(k, fetch_k), **kwargs)
+        vector = getattr(self.index.encode([query]), kwargs.get("query_view", "explicit"))[0]
+        return self._varied(hits, vector.tolist(), k, lambda_mult)
 
     def max_marginal_relevance_search_by_vector(
         self,
@@ -167,7 +164,12 @@ class DualCSEVectorStore(VectorStore):
     ) -> list[Document]:
         """Do likewise for a vector. Documents are compared by the passage and view that matched."""
         hits = self._hits(embedding, max(k, fetch_k), **kwargs)
-        views = self.index.model.encode([hit.passage for hit in hits])
+        return self._varied(hits, embedding, k, lambda_mult)
+
+    def _varied(
+        self, hits: list[Result], embedding: list[float], k: int, lambda_mult: float
+    ) -> list[Document]:
+        views = self.index.encode([hit.passage for hit in hits])
         vectors = [getattr(views, hit.view)[row].tolist() for row, hit in enumerate(hits)]
         chosen = maximal_marginal_relevance(np.array(embedding), vectors, lambda_mult, k)
         return [_document(hits[row]) for row in chosen]
