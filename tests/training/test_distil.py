@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ from dualcse_rs.files.document_file import ReadOptions
 from dualcse_rs.model import judge
 from dualcse_rs.model.network import Network
 from dualcse_rs.training import distilling
-from dualcse_rs.training.batches import plan_steps
+from dualcse_rs.training.batches import make_batch, plan_steps
 from dualcse_rs.training.losses import guided_loss, soft_loss
 from dualcse_rs.training.recipe import Loss, Recipe, Source
 from dualcse_rs.training.scores import Scores, texts_by_hash
@@ -260,3 +261,15 @@ def test_a_start_is_mixed_with_a_guide_of_its_own_shape(backbones, tmp_path):
         move_towards(network, str(backbones["distilbert"]), 0.25)
     with pytest.raises(ValueError, match="384 dimensions"):
         Guides(["bundled"], network)
+
+
+def test_a_later_guide_may_be_wider_and_each_text_is_encoded_once(monkeypatch):
+    guides = Guides([str(MODEL), "bundled"], Network.open(MODEL))
+    batch = make_batch([Example("The soup was cold", implied="Bad food")] * 2, random.Random(0))
+    views = guides.views(batch, [[], []], whole=True)
+    for found, name in zip(views, (MODEL, "bundled"), strict=True):
+        own = dc.load(name).encode(batch.texts)
+        expected = own.implicit @ own.explicit.T
+        np.testing.assert_allclose((found[1] @ found[0].T).cpu(), expected, atol=1e-5)
+    monkeypatch.setattr(dc.Model, "encode", None)
+    assert torch.equal(guides.views(batch, [[], []], whole=True), views)

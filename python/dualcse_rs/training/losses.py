@@ -144,7 +144,8 @@ def total_loss(views: Tensor, batch: Batch, loss: Loss, start: Tensor | None) ->
     if loss.implicitness:
         total = total + loss.implicitness * implicitness_loss(r, u, batch, loss.temperature)
     if start is not None and loss.hold:
-        total = total + loss.hold * hold_loss(r, u, batch, start[0][:, batch.premises])
+        held = start[0][:, batch.premises, : r.shape[1]]
+        total = total + loss.hold * hold_loss(r, u, batch, held)
     if start is not None and loss.guided:
         guide = (start[:, 1, batch.premises] @ start[:, 0, : len(statements)].mT).mean(0)
         total = total + loss.guided * guided_loss(says, means, guide, batch.chances, loss)

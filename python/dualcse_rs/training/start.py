@@ -8,6 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from ..arrays.checks import Floats
 from ..model.encoders import ENCODERS
 from ..model.folder import EncoderKind
 from ..model.loading import load, locate
@@ -16,6 +17,8 @@ from ..model.pretrained import open_network, position_limit
 from .batches import Batch
 from .processes import encode_across_processes
 from .recipe import Settings
+
+_MOST_KEPT = 200_000
 
 
 def starting_network(settings: Settings, kind: EncoderKind | None) -> Network:
@@ -76,28 +79,41 @@ class Guides:
     """Frozen models: those named, or else a copy of `network` as it is now."""
 
     def __init__(self, names: Sequence[str], network: Network) -> None:
-        self._dim, self._device = network.spec.dim, network.device
+        self._device = network.device
         self._models = [load(name) for name in names]
-        for model in self._models:
-            if model.dim != self._dim:
-                raise ValueError(
-                    f"The guide {model.name} has {model.dim} dimensions, and the model "
-                    f"{self._dim}. Name a guide of the same size, such as the model's backbone."
-                )
+        self._known: list[dict[str, Floats]] = [{} for _ in names]
+        self._dim = max([network.spec.dim, *(model.dim for model in self._models)])
         if not names:
             frozen = copy.deepcopy(network.encoder).eval().requires_grad_(False)
             self._copy = Network(network.spec, network.tokenizer, frozen)
+        elif (first := self._models[0]).dim != network.spec.dim:
+            raise ValueError(
+                f"The first guide, {first.name}, has {first.dim} dimensions, and the model "
+                f"{network.spec.dim}. Put one of the same size first, such as the model's backbone."
+            )
 
     def views(self, batch: Batch, token_ids: Sequence[list[int]], *, whole: bool) -> Tensor:
-        """Return (guides, 2, texts, dim): if not `whole`, the first guide's of the premises."""
+        """Return (guides, 2, texts, dim): if not `whole`, the first guide's of the premises.
+
+        A narrower guide's vectors end in zeros.
+        """
         rows = list(range(len(token_ids))) if whole else batch.premises.tolist()
         if self._models:
             texts = [batch.texts[at] for at in rows]
-            encoded = [model.encode(texts) for model in self._models[: None if whole else 1]]
-            found = torch.tensor(np.array([(own.explicit, own.implicit) for own in encoded]))
+            found = [self._encode(n, texts) for n in range(len(self._models) if whole else 1)]
         else:
-            ids = [token_ids[at] for at in rows]
-            found = encode_across_processes(self._copy.forward, ids)[None]
+            found = [encode_across_processes(self._copy.forward, [token_ids[at] for at in rows])]
         views = torch.zeros(len(found), 2, len(token_ids), self._dim, device=self._device)
-        views[:, :, rows] = found.to(views)
+        for padded, own in zip(views, found, strict=True):
+            padded[:, rows, : own.shape[2]] = own.to(views)
         return views
+
+    def _encode(self, guide: int, texts: Sequence[str]) -> Tensor:
+        """A large guide costs as much as the step, so the vectors of a text are kept."""
+        known = self._known[guide]
+        if len(known) > _MOST_KEPT:
+            known.clear()
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            own = self._models[guide].encode(new)
+            known.update(zip(new, np.stack([own.explicit, own.implicit], axis=1), strict=True))
+        return torch.from_numpy(np.stack([known[text] for text in texts], axis=1))
