@@ -35,8 +35,8 @@ _RUN = f"[{_IN_PAIRS}]+|([\u0e00-\u109f\u1780-\u17ff]+)|[{_ALONE}]"
 _OPTIONAL = "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670\u0640]"
 # The first words of a phrase narrow the candidates enough.
 _LOOKED_UP_WORDS = 16
-# What SQLite's `ascii` tokenizer takes for a word, in a folded text.
-_WORD = re.compile("[^\x00-/:-@\\[-`{-\x7f]+")
+# Where SQLite's `ascii` tokenizer ends a word.
+_MARKS_TO_SPACES = {code: " " for code in range(128) if not chr(code).isalnum()}
 
 _SCHEMA = (
     "CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter ascii')",
@@ -78,7 +78,7 @@ class Words:
 
     def candidates(self, phrases: Sequence[str]) -> Keys | None:
         """Return some keys that include every text with all phrases, or None if any text may."""
-        words = (_WORD.findall(_spaced(_folded(p))) for p in phrases)
+        words = map(_words_in, phrases)
         quoted = [f'"{" ".join(found[:_LOOKED_UP_WORDS])}"' for found in words if found]
         query = "SELECT group_concat(rowid) FROM words WHERE words MATCH ?"
         return select_keys(self._connection, query, " ".join(quoted)) if quoted else None
@@ -110,7 +110,7 @@ class Words:
 
 def stems(texts: Sequence[str]) -> list[list[str]]:
     """Return each text's stems in order, as the table holds them."""
-    split = [_WORD.findall(_spaced(_folded(text))) for text in texts]
+    split = list(map(_words_in, texts))
     distinct = list(set().union(*split))
     with closing(sqlite3.connect(":memory:")) as connection:
         for statement in _SCHEMA:
@@ -141,6 +141,10 @@ def _pattern(phrase: str) -> re.Pattern[str]:
     before = f"(?<!{_LETTER}.{{{len(first)}}})" if re.match(_LETTER, first) else ""
     after = rf"(?!{_LETTER}|'t\b)" if re.match(_LETTER, phrase.strip()[-1:]) else ""
     return re.compile(r"\s+".join([re.escape(first) + before, *map(re.escape, rest)]) + after)
+
+
+def _words_in(text: str) -> list[str]:
+    return _spaced(_folded(text)).translate(_MARKS_TO_SPACES).split()
 
 
 def _folded(text: str) -> str:

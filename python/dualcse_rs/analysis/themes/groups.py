@@ -32,7 +32,7 @@ _OPINIONATED = 0.7
 # The mean and the variances of this many passages are trusted by half.
 _HALF_TRUST = 20
 # The clusters of each run, as shares of the number of themes.
-_RUNS, _ROUNDS = (1 / 3, 2 / 3, 1, 3 / 2) * 2, 6
+_RUNS, _ROUNDS = (1 / 3, 1 / 2, 2 / 3, 1, 3 / 2), 6
 _FEWEST_CLUSTERS_ASKED, _ROWS_PER_CLUSTER = 8, 4
 # Two passages make a cluster from this cosine up. Among more, less is no longer chance.
 _PAIR_COSINE = 0.4
@@ -72,11 +72,11 @@ def find_groups(sample: Sample, batch: Batch, praise: Floats, limit: int) -> lis
     centres = shares @ vectors
     rules = _rules(sample, batch, shares, centres - trust * sample.mean, trust)
     scores = batch.by_row(rules)
-    usual, own = trust * scores.mean(axis=1), (shares * scores).sum(axis=1)
+    usual, own = trust * scores.mean(axis=1), np.einsum("ij,ij->i", shares, scores)
     cuts = usual + _REACH * (own - usual)
     members = np.maximum.reduceat(scores, batch.passages.starts, axis=1) > cuts[:, None]
     rules = [replace(rule, cut=cut) for rule, cut in zip(rules, cuts.tolist(), strict=True)]
-    return list(map(Group, rules, scores, members, (shares * moods).sum(axis=1).tolist(), centres))
+    return list(map(Group, rules, scores, members, (shares @ moods).tolist(), centres))
 
 
 def praise_direction(corpus: Corpus) -> Floats:
@@ -163,7 +163,8 @@ def _spread(sample: Sample, batch: Batch, moods: Floats, trust: float) -> Floats
     """
     passages, vectors = batch.passages, batch.passages.vectors[-1]
     scales = (trust**4 * sample.variances[-_AXES:] + _RIDGE / vectors.shape[1]) ** -0.5
-    points = unit((vectors - trust * sample.mean) @ (sample.axes[:, -_AXES:] * scales))
+    axes = sample.axes[:, -_AXES:] * scales
+    points = unit(vectors @ axes - trust * sample.mean @ axes)
     context = unit(np.add.reduceat(points, passages.starts))[passages.documents]
     mood = (moods - trust * moods.mean())[:, None]
     return unit(np.hstack([unit(points + _CONTEXT * context), _MOOD * mood]))

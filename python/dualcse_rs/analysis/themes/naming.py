@@ -27,10 +27,10 @@ from .clauses import MOST_WORDS, as_sentence, statements_in
 from .groups import Group, mood_of, unit
 
 # A group's best passages are read until they have given enough statements.
-_READ_PASSAGES, _ENOUGH_STATEMENTS = 40, 7
+_READ_PASSAGES, _ENOUGH_STATEMENTS = 30, 6
 _LONGEST_PASSAGE, _LONGEST_NAME = 400, 100
 # Each group's candidates. Words choose among its own, so that few need encoding.
-_OWN, _FROM_BANK = 2, 6
+_OWN, _FROM_BANK = 2, 5
 # A name is worth the share of its group among its best matches, and its cosine with the group's
 # centre times this, less the faults below.
 _CENTRAL = 0.8
@@ -46,6 +46,8 @@ _SECOND_BEST = 0.12
 _OF_MEDIAN = 0.72
 _OWN_WORDS = 0.2
 
+# This much of the sample tells how the words that a theme shares are capitalised.
+_SPELLING_CHARACTERS = 100_000
 _INNER_WORD = re.compile(r" (?<=[a-z,] )([A-Za-z]+)\b")
 
 
@@ -69,7 +71,8 @@ class _Usage:
 
     def __init__(self, batch: Batch) -> None:
         self._batch, self._shared = batch, _bank().pairs
-        spellings = Counter(_INNER_WORD.findall(" | ".join(i.document.text for i in batch.items)))
+        written = " | ".join(item.document.text for item in batch.items)[:_SPELLING_CHARACTERS]
+        spellings = Counter(_INNER_WORD.findall(written))
         self._usual = {word.lower(): word for word, _ in reversed(spellings.most_common())}
 
     def look_for(self, texts: Iterable[Sequence[str]]) -> None:
