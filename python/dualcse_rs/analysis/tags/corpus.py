@@ -283,20 +283,26 @@ class Census:
         return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
 
+def _principal_axes(vectors: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the mean, the rising variances and their axes. `vectors` is centred in place."""
+    mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+    vectors -= mean
+    variances, axes = np.linalg.eigh(vectors.T @ vectors / len(vectors))
+    return mean, variances, axes
+
+
 class Sample:
     """How the vectors and the words of a collection are spread."""
 
     def __init__(self, drawn: Sequence[tuple[Document, Passages]], dim: int) -> None:
         views = [passages.vectors[-1] for _, passages in drawn]
-        centred = np.concatenate(views) if drawn else np.zeros((1, dim), np.float32)
-        self.mean: Floats = centred.mean(axis=0, dtype=np.float64).astype(np.float32)
-        centred -= self.mean
+        vectors = np.concatenate(views) if drawn else np.zeros((1, dim), np.float32)
         # The axes need no GIL, so they are found while the words are read.
         with ThreadPoolExecutor(1) as pool:
-            spread = pool.submit(np.linalg.eigh, centred.T @ centred / len(centred))
+            spread = pool.submit(_principal_axes, vectors)
             items = _with_stems(drawn)
             self.batch = Batch(items) if items else None
-        variances, self.axes = spread.result()
+        self.mean, variances, self.axes = spread.result()
         self.variances = variances.clip(0)
         self._widened = self.variances + _RIDGE / dim
         self.size = len(items)

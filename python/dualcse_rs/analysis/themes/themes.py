@@ -1,7 +1,9 @@
 """A collection's themes: found in a sample, and then looked for in every document."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -41,6 +43,7 @@ _SAMPLE_DOCUMENTS, _RESAMPLED = 5000, 1.2
 _TYPICAL_EXAMPLES = 3
 _THEMES_AT_ONCE = 32
 _SPARE = 1.3
+_limiting_blas = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,20 @@ class Themes(list[Theme], Tabular):
             yield {**figures, "examples": list(map(vars, theme.examples)), "ids": theme.ids}
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """After each small product, NumPy's other threads would spin on the cores that ours need."""
+    from threadpoolctl import threadpool_limits
+
+    with ExitStack() as stack:
+        # The limit is the process's, so a second caller must not restore it out of turn.
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(threadpool_limits(1, "blas"))
+        yield
+
+
+@_one_blas_thread()
 def themes(
     documents: Selection | Corpus, limit: int = 30, *, without: Tags | Sequence[str] | None = None
 ) -> Themes:
