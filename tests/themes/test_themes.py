@@ -132,6 +132,12 @@ def test_tiny_collections(texts, sizes):
         assert [theme.size for theme in collection.themes()] == sizes
 
 
+@pytest.mark.parametrize("limit", [2, 4, 30])
+def test_a_few_dozen_varied_texts_have_themes_at_any_limit(limit):
+    with dc.open(REVIEWS) as reviews:
+        assert 2 <= len(reviews.themes(limit)) <= limit
+
+
 def test_no_documents(shop):
     assert shop.themes(contains="zebra").summary() == "No theme in 0 texts."
 

@@ -22,7 +22,7 @@ _BAD = ("It is very bad.", "I am unhappy with them.", "Everything went badly.")
 
 _AXES, _RIDGE = 64, 1.5
 # How much the rest of a document, and the mood, count beside a passage's own unit vector.
-_CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.15
+_CONTEXT, _MOOD, _CLEAR_MOOD = 0.3, 0.2, 0.125
 # A group is no theme if this share of it lies beyond this mood, on both sides.
 _TORN, _SIDE = 0.25, 0.3
 # Otherwise it ends where more than this share of it would be of the other side.
@@ -33,7 +33,9 @@ _OPINIONATED = 0.7
 _HALF_TRUST = 20
 # The clusters of each run, as shares of the number of themes.
 _RUNS, _ROUNDS = (1 / 3, 1 / 2, 2 / 3, 1, 3 / 2), 6
-_FEWEST_CLUSTERS_ASKED, _ROWS_PER_CLUSTER = 8, 4
+_FEWEST, _ROWS_PER_CLUSTER = 8, 4
+# Among few passages, coarse clusters hold nothing together, and more runs cost little.
+_FEW_ROWS, _FEWEST_IF_FEW, _REPEATS_IF_FEW = 300, 24, 4
 # Two passages make a cluster from this cosine up. Among more, less is no longer chance.
 _PAIR_COSINE = 0.4
 _VOCABULARY, _WORDS, _WORD_WEIGHT = 1500, 10, 0.045
@@ -175,8 +177,10 @@ def _clusters(points: Floats, limit: int) -> Iterator[Floats]:
     # This generator's stream is the same in every version of NumPy.
     random = np.random.RandomState(0)
     rows = np.arange(len(points))
-    asked = min(max(limit, _FEWEST_CLUSTERS_ASKED), len(points) / _ROWS_PER_CLUSTER + 1)
-    counts = [min(max(round(share * asked), 1), len(points)) for share in _RUNS]
+    is_small = len(points) < _FEW_ROWS
+    fewest, runs = (_FEWEST_IF_FEW, _RUNS * _REPEATS_IF_FEW) if is_small else (_FEWEST, _RUNS)
+    asked = min(max(limit, fewest), len(points) / _ROWS_PER_CLUSTER + 1)
+    counts = [min(max(round(share * asked), 1), len(points)) for share in runs]
     centres = np.vstack([points[random.permutation(len(points))[:count]] for count in counts])
     # The runs advance together, so that a round takes two products in all.
     weights = np.empty((len(centres), len(points)), np.float32)
