@@ -24,7 +24,7 @@ _VECTOR_FEEDBACK, _WORD_FEEDBACK, _ADDED_WORDS = 1.5, 0.06, 10
 # This share of the statement along it is put back, to keep opposites apart.
 _MAIN_AXIS = 0.5
 # The cut lies one standard deviation of the scores above this.
-_CUT = 0.35
+_CUT = 0.38
 _RULES_AT_ONCE = 64
 
 
