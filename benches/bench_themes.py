@@ -57,8 +57,10 @@ def ours(index):
     time.sleep(IDLE_SECONDS)
     start = time.perf_counter()
     with dc.open(index) as collection:
+        _ = collection.model
+        loading = time.perf_counter() - start
         found = collection.themes(THEMES)
-    return time.perf_counter() - start, found
+    return time.perf_counter() - start, found, loading
 
 
 def peer(_options):
@@ -122,7 +124,8 @@ def compare(sets, ask, repeats):
             "F1": best_f1([theme.ids for theme in found], labels),
             "found": 100 * statistics.mean(theme.found for theme in found),
             "least found": 100 * min(theme.found for theme in found),
-            "seconds": min(seconds for seconds, _ in own),
+            "seconds": min(seconds for seconds, *_ in own),
+            "seconds once open": min(seconds - loading for seconds, _, loading in own),
         }
         if theirs:
             for kind in theirs[0]["groups"]:
@@ -137,7 +140,8 @@ def compare(sets, ask, repeats):
     for key in means:
         print(f"| {key} |", " | ".join(f"{row[key]:.2f}" for row in [*rows, means]), "|")
     if ask:
-        print(f"{means['BERTopic seconds'] / means['seconds']:.1f} times faster than BERTopic")
+        for key in ("seconds", "seconds once open"):
+            print(f"{key}: {means['BERTopic seconds'] / means[key]:.2f} times faster than BERTopic")
 
 
 def scale(options):
