@@ -68,6 +68,44 @@ fn linger() {
     LINGERING.set(false);
 }
 
+/// The CPU that a call was made on.
+///
+/// In some virtual machines, Linux wakes a helper on its caller's CPU and leaves the two there for
+/// seconds, while another CPU idles. That halves the speed of short calls.
+#[derive(Clone, Copy)]
+struct CallersCpu(#[cfg(target_os = "linux")] usize);
+
+#[cfg(target_os = "linux")]
+impl CallersCpu {
+    fn now() -> Self {
+        Self(rustix::thread::sched_getcpu())
+    }
+
+    /// Moves this thread to another of its CPUs, if it is on that one. It may come back later.
+    fn leave(self) {
+        use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+        if sched_getcpu() == self.0
+            && self.0 < CpuSet::MAX_CPU
+            && let Ok(allowed) = sched_getaffinity(None)
+        {
+            let mut others = allowed;
+            others.unset(self.0);
+            if others.count() > 0 && sched_setaffinity(None, &others).is_ok() {
+                let _ = sched_setaffinity(None, &allowed);
+            }
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl CallersCpu {
+    fn now() -> Self {
+        Self()
+    }
+
+    fn leave(self) {}
+}
+
 /// Runs `work` on the calling thread and on up to `helpers` of a pool of `size` threads.
 ///
 /// Only idle helpers are taken, so a short call never queues behind another thread's long one.
@@ -80,11 +118,12 @@ pub fn share(size: usize, helpers: usize, work: &(dyn Fn() + Sync)) {
         Some(busy + taken)
     });
     let _reserved = Release(&process.busy, taken);
-    let running = AtomicUsize::new(taken);
+    let (running, caller) = (AtomicUsize::new(taken), CallersCpu::now());
     pool.in_place_scope(|scope| {
         for _ in 0..taken {
             scope.spawn(|_| {
                 let _running = Release(&running, 1);
+                caller.leave();
                 work();
                 rayon_core::spawn(linger);
             });
