@@ -59,6 +59,23 @@ def test_calls_from_many_threads(rng):
         assert_same(hits, dc.topk(queries, corpus))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there do helpers move")
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_helpers_keep_the_cpus_that_the_process_allows(cpus):
+    allowed = set(sorted(os.sched_getaffinity(0))[:cpus])
+    script = """
+    dc.set_num_threads(4)
+    rows = rng.standard_normal((256, 256), np.float32)
+    for _ in range(200):
+        dc.cosine_matrix(rows)
+    for thread in os.listdir("/proc/self/task"):
+        print(sorted(os.sched_getaffinity(int(thread))))
+    """
+    found = run(script, before=f"import os; os.sched_setaffinity(0, {allowed})").stdout.splitlines()
+    assert len(found) >= 4
+    assert set(found) == {str(sorted(allowed))}
+
+
 @posix
 def test_a_forked_child_works_after_a_threaded_call():
     run("""
