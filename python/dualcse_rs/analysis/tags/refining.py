@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...arrays.checks import Floats
 from ...arrays.similarity import cosine_matrix
@@ -102,5 +103,5 @@ def _with_feedback(rule: Rule, cosines: Floats, sample: Sample, batch: Batch) ->
     return replace(rule, refined=refined, words=words)
 
 
-def _unit(vector: Floats) -> Floats:
+def _unit(vector: NDArray[np.floating]) -> Floats:
     return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
