@@ -51,8 +51,7 @@ def visible_text(text: str) -> str:
 
 def tidy(text: str) -> str:
     """Make each run of white space, and so each mark that cleaning left, one space."""
-    is_tidy = text.isprintable() and "  " not in text
-    return text.strip(" ") if is_tidy else " ".join(text.split())
+    return " ".join(text.split())
 
 
 def cleaned(text: str) -> Draft:
