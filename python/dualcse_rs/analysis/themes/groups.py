@@ -33,9 +33,9 @@ _OPINIONATED = 0.7
 _HALF_TRUST = 20
 # The clusters of each run, as shares of the number of themes.
 _RUNS, _ROUNDS = (1 / 3, 1 / 2, 2 / 3, 1, 3 / 2), 6
-_FEWEST, _ROWS_PER_CLUSTER = 8, 4
+_FEWEST_CLUSTERS, _ROWS_PER_CLUSTER = 8, 4
 # Among few passages, coarse clusters hold nothing together, and more runs cost little.
-_FEW_ROWS, _FEWEST_IF_FEW, _REPEATS_IF_FEW = 300, 24, 4
+_FEW_ROWS, _CLUSTERS_IF_FEW, _REPEATS_IF_FEW = 300, 24, 4
 # Two passages make a cluster from this cosine up. Among more, less is no longer chance.
 _PAIR_COSINE = 0.4
 _VOCABULARY, _WORDS, _WORD_WEIGHT = 1500, 10, 0.045
@@ -177,8 +177,9 @@ def _clusters(points: Floats, limit: int) -> Iterator[Floats]:
     # This generator's stream is the same in every version of NumPy.
     random = np.random.RandomState(0)
     rows = np.arange(len(points))
-    is_small = len(points) < _FEW_ROWS
-    fewest, runs = (_FEWEST_IF_FEW, _RUNS * _REPEATS_IF_FEW) if is_small else (_FEWEST, _RUNS)
+    is_few = len(points) < _FEW_ROWS
+    fewest = _CLUSTERS_IF_FEW if is_few else _FEWEST_CLUSTERS
+    runs = _RUNS * (_REPEATS_IF_FEW if is_few else 1)
     asked = min(max(limit, fewest), len(points) / _ROWS_PER_CLUSTER + 1)
     counts = [min(max(round(share * asked), 1), len(points)) for share in runs]
     centres = np.vstack([points[random.permutation(len(points))[:count]] for count in counts])
